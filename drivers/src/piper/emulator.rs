@@ -1,0 +1,308 @@
+//! The arm's side of the protocol.
+//!
+//! Where a real arm's behaviour is unknown, this takes the more dangerous reading: a stale or zero target runs
+//! as soon as the mode allows, and the arm falls whenever its torque goes.
+
+use std::io;
+use std::time::Duration;
+
+use chanter_runtime::kinematics::{Kinematics, Model};
+use chanter_runtime::{JOINTS, JointState, Joints};
+
+use super::body::{Body, Drive};
+use super::feedback::{ArmStatus, DriverState, FLAG_ENABLED, Feedback, GripperState};
+use super::identity::Firmware;
+use super::payload::{GripperParameters, JointLimits};
+use super::request::{ALL_JOINTS, CONTROL_CAN, CONTROL_STANDBY, Forbidden, HostFrame, MOVE_JOINT, Request};
+use super::units::{FULL_SPEED, from_micrometres, from_millidegrees, joint_pair, to_micrometres, to_millidegrees};
+use crate::can::{Bus, CanFrame};
+
+const STATUS_EMERGENCY_STOP: u8 = 1;
+const STATUS_OVER_LIMIT: u8 = 4;
+/// The drivers report once in this many steps.
+const DRIVER_DIVIDER: u64 = 5;
+/// m/s.
+const GRIPPER_SPEED: f64 = 0.15;
+
+#[derive(Clone, Debug)]
+pub struct EmulatorSettings {
+    pub model: Model,
+    pub firmware: Firmware,
+    /// The joints' first-order time constant.
+    pub lag: Duration,
+    /// How far a powered joint gives under load, rad per N·m.
+    pub sag: f64,
+    pub gripper_range_mm: u8,
+}
+
+impl Default for EmulatorSettings {
+    fn default() -> Self {
+        let (firmware, lag) = (Firmware(1, 8, 2), Duration::from_millis(60));
+        Self { model: Model::Piper, firmware, lag, sag: 0.0003, gripper_range_mm: 70 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Gripper {
+    enabled: bool,
+    target: f64,
+    /// N·m.
+    effort: f64,
+    /// Where the motor has got to, and where the fingers have: they differ around an object.
+    driven: f64,
+    opening: f64,
+}
+
+#[derive(Debug)]
+pub struct Emulator {
+    body: Body,
+    firmware: Firmware,
+    status: ArmStatus,
+    enabled: [bool; JOINTS],
+    /// After a reset the first request to enable does nothing.
+    ignore_next_enable: bool,
+    target: Joints,
+    speed: f64,
+    gripper: Gripper,
+    limits: [JointLimits; JOINTS],
+    accelerations: [u16; JOINTS],
+    collision_levels: [u8; JOINTS],
+    gripper_parameters: GripperParameters,
+    steps: u64,
+    outgoing: Vec<CanFrame>,
+}
+
+impl Emulator {
+    /// The arm sends its feedback at this period, and is stepped at it.
+    pub const STEP: Duration = Duration::from_millis(5);
+
+    /// An arm just switched on: folded, in standby, without torque.
+    pub fn new(settings: &EmulatorSettings) -> Self {
+        let kinematics = Kinematics::new(settings.model, settings.firmware.joint_zero());
+        let tenths = |angle: &f64| (angle.to_degrees() * 10.0).round() as i16;
+        let limits = std::array::from_fn(|index| {
+            let range = &kinematics.ranges()[index];
+            JointLimits { joint: index as u8 + 1, max: tenths(range.end()), min: tenths(range.start()), speed: 3000 }
+        });
+        let still = [0.0; JOINTS];
+        let (lag, sag) = (settings.lag.as_secs_f64(), settings.sag);
+        Self {
+            body: Body { kinematics, joints: still, velocities: still, lag, sag, blocked: [false; JOINTS] },
+            firmware: settings.firmware,
+            status: ArmStatus::default(),
+            enabled: [false; JOINTS],
+            ignore_next_enable: false,
+            target: still,
+            speed: 0.0,
+            gripper: Gripper::default(),
+            limits,
+            accelerations: [500; JOINTS],
+            collision_levels: [0; JOINTS],
+            gripper_parameters: GripperParameters {
+                leader_stroke_percent: 100,
+                range_mm: settings.gripper_range_mm,
+                leader_friction: 1,
+            },
+            steps: 0,
+            outgoing: Vec::new(),
+        }
+    }
+
+    /// An arm that an earlier run left holding a pose.
+    pub fn holding(settings: &EmulatorSettings, pose: &JointState) -> Self {
+        let mut arm = Self::new(settings);
+        (arm.body.joints, arm.target, arm.speed) = (pose.joints, pose.joints, FULL_SPEED);
+        (arm.status.control, arm.status.movement, arm.enabled) = (CONTROL_CAN, MOVE_JOINT, [true; JOINTS]);
+        arm.gripper =
+            Gripper { enabled: true, target: pose.gripper, effort: 1.0, driven: pose.gripper, opening: pose.gripper };
+        arm
+    }
+
+    pub fn kinematics(&self) -> &Kinematics {
+        &self.body.kinematics
+    }
+
+    pub fn state(&self) -> JointState {
+        JointState { joints: self.body.joints, gripper: self.gripper.opening }
+    }
+
+    /// In words, for whoever is watching.
+    pub fn condition(&self) -> &'static str {
+        if self.status.status == STATUS_EMERGENCY_STOP {
+            "emergency stop: the arm sinks"
+        } else if self.enabled.contains(&false) {
+            "no torque: the arm falls unless it is folded"
+        } else if self.status.status != 0 {
+            "enabled, with a fault"
+        } else if self.is_following() {
+            "enabled, following joint targets"
+        } else {
+            "enabled, in standby"
+        }
+    }
+
+    /// Makes a joint immovable, as an obstacle or a frozen drive would. Counts from zero.
+    pub fn block_joint(&mut self, index: usize, blocked: bool) {
+        self.body.blocked[index] = blocked;
+    }
+
+    /// The opening that the gripper's motor is driving to, m, and the effort it may use, N·m.
+    pub fn gripper_drive(&self) -> (f64, f64) {
+        (self.gripper.driven, self.gripper.effort)
+    }
+
+    /// Takes the next step: obeys what has arrived on the bus, moves, and sends feedback. `fingers` is the
+    /// opening that a simulated world allows; without one they move freely.
+    pub fn step(&mut self, bus: &mut dyn Bus, fingers: Option<f64>) -> io::Result<()> {
+        while let Some(frame) = bus.receive()? {
+            match HostFrame::decode(&frame) {
+                Some(HostFrame::Request(request)) => self.obey(request),
+                Some(HostFrame::Forbidden(Forbidden::UnplannedMode { control, movement, .. })) => {
+                    (self.status.control, self.status.movement, self.speed) = (control, movement, FULL_SPEED);
+                }
+                Some(HostFrame::Forbidden(_)) | None => {}
+            }
+        }
+        self.advance(fingers);
+        self.report();
+        // An arm does not care whether anyone is reading.
+        bus.send(&self.outgoing).ok();
+        self.outgoing.clear();
+        self.steps += 1;
+        Ok(())
+    }
+
+    fn is_following(&self) -> bool {
+        (self.status.control, self.status.movement) == (CONTROL_CAN, MOVE_JOINT)
+    }
+
+    fn obey(&mut self, request: Request) {
+        let named = |joint: u8| (0..JOINTS).filter(move |index| joint >= ALL_JOINTS || usize::from(joint) == index + 1);
+        let index_of = |joint: u8| named(joint).next().filter(|_| joint < ALL_JOINTS);
+        match request {
+            Request::EmergencyStop => self.status.status = STATUS_EMERGENCY_STOP,
+            Request::Reset => {
+                self.status = ArmStatus { control: CONTROL_STANDBY, ..ArmStatus::default() };
+                (self.enabled, self.gripper.enabled, self.ignore_next_enable) = ([false; JOINTS], false, true);
+            }
+            Request::Mode { control, movement, speed_percent, .. } => {
+                (self.status.control, self.status.movement) = (control, movement);
+                self.speed = FULL_SPEED * f64::from(speed_percent.min(100)) / 100.0;
+            }
+            Request::JointTarget { pair, angles } => self.aim(usize::from(pair) * 2, angles),
+            Request::Gripper { opening, effort, enable, .. } => {
+                let range = f64::from(self.gripper_parameters.range_mm) / 1000.0;
+                self.gripper.enabled = enable && range > 0.0;
+                self.gripper.target = from_micrometres(opening).clamp(0.0, range);
+                self.gripper.effort = f64::from(effort.min(5000)) / 1000.0;
+            }
+            Request::Enable { .. } if std::mem::take(&mut self.ignore_next_enable) => {}
+            Request::Enable { joint } => named(joint).for_each(|index| self.enabled[index] = true),
+            Request::Disable { joint } => named(joint).for_each(|index| self.enabled[index] = false),
+            Request::QueryLimits { joint } => {
+                named(joint).for_each(|index| self.say(Feedback::Limits(self.limits[index])))
+            }
+            Request::QueryAcceleration { joint } => named(joint).for_each(|index| {
+                self.say(Feedback::Acceleration { joint: index as u8 + 1, acceleration: self.accelerations[index] });
+            }),
+            Request::QueryCollisionLevels => self.say(Feedback::CollisionLevels(self.collision_levels)),
+            Request::QueryGripperParameters => self.say(Feedback::GripperParameters(self.gripper_parameters)),
+            Request::QueryFirmware => {
+                // 88 bytes, with the version at byte 60.
+                let text = format!("{:60}{:28}", "H-V1.2-1 emulated", self.firmware.to_string());
+                for part in text.as_bytes().as_chunks::<8>().0 {
+                    self.say(Feedback::FirmwareText(*part));
+                }
+            }
+            Request::SetLimits(new) => {
+                if let Some(old) = index_of(new.joint).map(|index| &mut self.limits[index]) {
+                    let keep = |new: i16, old: i16| if new == i16::MAX { old } else { new };
+                    (old.max, old.min) = (keep(new.max, old.max), keep(new.min, old.min));
+                    old.speed = keep(new.speed.cast_signed(), old.speed.cast_signed()).cast_unsigned();
+                }
+            }
+            Request::SetAcceleration { joint, acceleration } => {
+                named(joint).for_each(|index| self.accelerations[index] = acceleration.min(500));
+            }
+            Request::SetCollisionLevels(levels) => self.collision_levels = levels,
+            Request::SetGripperParameters(parameters) => self.gripper_parameters = parameters,
+            Request::Teach { .. } | Request::PoseTarget { .. } | Request::Role { .. } | Request::ClearErrors { .. } => {
+            }
+        }
+        if let id @ (0x474 | 0x475 | 0x47A | 0x47D) = request.encode().id {
+            self.say(Feedback::Acknowledgement { setting: id as u8, zeroed: 0 });
+        }
+    }
+
+    /// A target beyond a limit latches a fault, and targets are ignored from then on.
+    fn aim(&mut self, first: usize, angles: [i32; 2]) {
+        for (index, angle) in (first..).zip(angles) {
+            let limits = self.limits[index];
+            if self.status.status != 0 {
+                return;
+            } else if (i32::from(limits.min) * 100..=i32::from(limits.max) * 100).contains(&angle) {
+                self.target[index] = from_millidegrees(angle);
+            } else {
+                self.status.status = STATUS_OVER_LIMIT;
+                self.status.over_limit |= 1 << index;
+            }
+        }
+    }
+
+    fn advance(&mut self, fingers: Option<f64>) {
+        let seconds = Self::STEP.as_secs_f64();
+        let drives = std::array::from_fn(|index| match self.enabled[index] {
+            false => Drive::Limp,
+            true if self.status.status == STATUS_EMERGENCY_STOP => Drive::Damped,
+            true => {
+                Drive::Follow { target: self.target[index], speed: if self.is_following() { self.speed } else { 0.0 } }
+            }
+        });
+        self.body.step(&drives, seconds);
+        self.status.moving = u8::from(self.body.velocities.iter().any(|velocity| velocity.abs() > 0.005));
+
+        let gripper = &mut self.gripper;
+        gripper.driven = match gripper.enabled {
+            true => {
+                gripper.target.clamp(gripper.driven - GRIPPER_SPEED * seconds, gripper.driven + GRIPPER_SPEED * seconds)
+            }
+            false => gripper.opening,
+        };
+        gripper.opening = fingers.unwrap_or(gripper.driven);
+    }
+
+    fn report(&mut self) {
+        let joints = self.body.joints;
+        let flange = self.body.kinematics.base_from_flange(&joints);
+        let (roll, pitch, yaw) = flange.rotation.euler_angles();
+        let [x, y, z] = flange.translation.vector.map(to_micrometres).into();
+        let [roll, pitch, yaw] = [roll, pitch, yaw].map(to_millidegrees);
+        let flags = |enabled: bool| if enabled { FLAG_ENABLED } else { 0 };
+
+        self.say(Feedback::Status(self.status));
+        for (pair, values) in (0..).zip([[x, y], [z, roll], [pitch, yaw]]) {
+            self.say(Feedback::Pose { pair, values });
+        }
+        for pair in 0..3 {
+            self.say(Feedback::Joints { pair, angles: joint_pair(&joints, pair) });
+        }
+        let Gripper { enabled, effort, driven, opening, .. } = self.gripper;
+        let effort = if opening > driven + 0.002 { (effort * 1000.0) as i16 } else { 0 };
+        self.say(Feedback::Gripper(GripperState { opening: to_micrometres(opening), effort, flags: flags(enabled) }));
+        for (index, angle) in joints.iter().enumerate() {
+            let (speed, position) = ((self.body.velocities[index] * 1000.0) as i16, (angle * 1000.0) as i32);
+            self.say(Feedback::Motor { index: index as u8, speed, current: 0, position });
+        }
+        if self.steps.is_multiple_of(DRIVER_DIVIDER) {
+            for (index, enabled) in (0..).zip(self.enabled) {
+                let flags = flags(enabled);
+                let state = DriverState { voltage: 240, driver_celsius: 35, motor_celsius: 30, flags, bus_current: 0 };
+                self.say(Feedback::Driver { index, state });
+            }
+        }
+    }
+
+    fn say(&mut self, feedback: Feedback) {
+        self.outgoing.push(feedback.encode());
+    }
+}

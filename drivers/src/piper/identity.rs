@@ -1,0 +1,78 @@
+//! What an arm says about itself, and whether that fits the launch file.
+
+use std::fmt;
+
+use chanter_runtime::JOINTS;
+use chanter_runtime::kinematics::{JointZero, Kinematics, Model};
+
+use super::payload::JointLimits;
+
+/// Written `S-V1.8-2`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Firmware(pub u8, pub u8, pub u8);
+
+impl Firmware {
+    /// The first to speak this protocol.
+    pub const OLDEST: Self = Self(1, 5, 2);
+
+    /// Finds the version anywhere in `text`.
+    pub fn find(text: &[u8]) -> Option<Self> {
+        let start = text.windows(3).position(|window| window == b"S-V")? + 3;
+        match text.get(start..start + 5)? {
+            [major @ b'0'..=b'9', b'.', minor @ b'0'..=b'9', b'-', patch @ b'0'..=b'9'] => {
+                Some(Self(major - b'0', minor - b'0', patch - b'0'))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn joint_zero(self) -> JointZero {
+        if self < Self(1, 6, 3) { JointZero::Early } else { JointZero::Current }
+    }
+}
+
+impl fmt::Display for Firmware {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "S-V{}.{}-{}", self.0, self.1, self.2)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub firmware: Firmware,
+    pub limits: [JointLimits; JOINTS],
+    /// Zero is off; 1 to 8 are rising thresholds.
+    pub collision_levels: [u8; JOINTS],
+    pub gripper_range_mm: u8,
+}
+
+impl Identity {
+    /// The geometry of this arm, with its joint ranges narrowed to those it is set to. No frame names the model,
+    /// so the limits are also the only check that it is the one configured.
+    pub fn kinematics(&self, model: Model) -> Result<Kinematics, String> {
+        let mut kinematics = Kinematics::new(model, self.firmware.joint_zero());
+        for (index, limits) in self.limits.iter().enumerate() {
+            let (joint, min, max) = (index + 1, f64::from(limits.min) / 10.0, f64::from(limits.max) / 10.0);
+            if min >= max {
+                return Err(format!(
+                    "joint {joint}'s limits read {min} to {max} degrees, so the arm's settings are corrupt. \
+                     Power-cycle it while folded; if that does not help, restore its defaults with the vendor's tool"
+                ));
+            }
+            // Joint 5 tells the standard arm (70 degrees) from the H and L (89.5).
+            let expected = kinematics.ranges()[index].end().to_degrees();
+            if joint == 5 && (max - expected).abs() > 10.0 {
+                return Err(format!(
+                    "joint 5 goes to {max} degrees, but on the configured model it goes to {expected:.1}. \
+                     Set arm.model to piper, piper_h or piper_l, whichever this is"
+                ));
+            }
+            if !kinematics.narrow(index, min.to_radians()..=max.to_radians()) {
+                return Err(format!(
+                    "joint {joint}'s limits, {min} to {max} degrees, lie outside the configured model's. Check arm.model"
+                ));
+            }
+        }
+        Ok(kinematics)
+    }
+}

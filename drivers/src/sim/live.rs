@@ -1,0 +1,95 @@
+//! A simulation that runs by itself in real time, as hardware would.
+
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use chanter_runtime::priority::{self, Priority};
+use chanter_runtime::{
+    Arm, Clock, Command, Fault, JointState, MonotonicClock, Reading, Slot, Stop, StreamedCamera, Time,
+};
+
+use super::{CameraSpec, Simulation};
+
+/// A D435's 30 frames a second.
+const FRAME_PERIOD: Duration = Duration::from_nanos(33_333_333);
+
+/// The threads end when this is dropped.
+pub struct LiveSimulation {
+    simulation: Simulation,
+    clock: MonotonicClock,
+    end: Stop,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl LiveSimulation {
+    pub fn start(simulation: Simulation, clock: MonotonicClock) -> Self {
+        let mut live = Self { simulation: simulation.clone(), clock, end: Stop::default(), threads: Vec::new() };
+        // Without the priority this still runs, and the run records that it had none.
+        live.repeat("sim-arm", || drop(priority::raise(Priority::Device)), move |now| simulation.advance_to(now));
+        live
+    }
+
+    pub fn stream(&mut self, spec: &CameraSpec) -> StreamedCamera {
+        let (mut camera, frames) = (self.simulation.camera(spec), Slot::default());
+        let streamed = StreamedCamera::new(camera.capture(self.clock.now()), frames.clone());
+        self.repeat(
+            "sim-camera",
+            || (),
+            move |now| {
+                frames.put(camera.capture(now));
+                now + FRAME_PERIOD
+            },
+        );
+        streamed
+    }
+
+    /// `step` says when it is next due.
+    fn repeat(&mut self, name: &str, prepare: fn(), mut step: impl FnMut(Time) -> Time + Send + 'static) {
+        let (clock, end) = (self.clock, self.end.clone());
+        let body = move || {
+            prepare();
+            while !end.is_requested() {
+                clock.sleep_until(step(clock.now()));
+            }
+        };
+        self.threads.push(thread::Builder::new().name(name.into()).spawn(body).expect("a thread can be started"));
+    }
+}
+
+impl Drop for LiveSimulation {
+    fn drop(&mut self) {
+        self.end.request();
+        for thread in self.threads.drain(..) {
+            // A panic has been printed already, and the loop has seen the device go stale.
+            thread.join().ok();
+        }
+    }
+}
+
+/// An arm whose measured poses also go to [`Simulation::mirroring`].
+pub struct Mirrored<A> {
+    pub arm: A,
+    pub poses: Slot<JointState>,
+}
+
+impl<A: Arm> Arm for Mirrored<A> {
+    fn enable(
+        &mut self,
+        clock: &dyn Clock,
+        hold: &dyn Fn(&JointState) -> Result<Command, Fault>,
+    ) -> Result<Command, Fault> {
+        self.arm.enable(clock, hold).inspect(|command| self.poses.put(*command.target()))
+    }
+
+    fn read(&mut self, now: Time) -> Reading {
+        let reading = self.arm.read(now);
+        if let Some(measured) = reading.measured {
+            self.poses.put(measured);
+        }
+        reading
+    }
+
+    fn send(&mut self, command: &Command) -> Result<(), Fault> {
+        self.arm.send(command)
+    }
+}

@@ -1,0 +1,75 @@
+//! What is to be done in a scene, and whether it was.
+
+use serde::{Deserialize, Serialize};
+
+use super::layout::BLOCK_SIZE;
+use super::scene::{Scene, WorldState};
+
+/// Success has to last: these many ticks, up to the end of the trial.
+const STAY_TICKS: u64 = 10;
+/// A block whose underside is this far above the table has been lifted, m.
+const LIFTED: f64 = 0.02;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskKind {
+    /// Bring the tool to where the goal images show it.
+    Reach,
+    /// Slide the red block onto the pad without lifting it.
+    Push,
+    /// Lift the red block, put it on the pad and let go.
+    PickPlace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Task {
+    pub kind: TaskKind,
+    /// How near the tool must be to its goal, or the block to the middle of the pad, m.
+    pub tolerance: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Verdict {
+    pub success: bool,
+    /// From the tool or block to its goal, m.
+    pub start_distance: f64,
+    pub final_distance: f64,
+}
+
+/// Watches one trial, tick by tick.
+#[derive(Debug, Default)]
+pub struct Judge {
+    start_distance: Option<f64>,
+    distance: f64,
+    was_lifted: bool,
+    ticks_done: u64,
+}
+
+impl Judge {
+    pub(super) fn watch(&mut self, scene: &Scene, world: &WorldState) {
+        let tool_at = |joints| scene.kinematics.base_from_tool(joints).translation.vector;
+        let (tool, block) = (tool_at(&world.arm.joints), world.objects[0].translation.vector);
+        let height = block.z - BLOCK_SIZE / 2.0;
+        self.was_lifted |= height > LIFTED;
+        let on_table = height < 0.003;
+        let let_go = world.arm.gripper > BLOCK_SIZE * 1.3 || (tool - block).norm() > BLOCK_SIZE * 1.5;
+        let from_pad = (block - scene.layout.pad.coords).xy().norm();
+
+        let (distance, as_asked) = match scene.task.kind {
+            TaskKind::Reach => ((tool - tool_at(&scene.layout.goal.joints)).norm(), true),
+            TaskKind::Push => (from_pad, on_table && !self.was_lifted),
+            TaskKind::PickPlace => (from_pad, on_table && self.was_lifted && let_go),
+        };
+        self.start_distance.get_or_insert(distance);
+        self.distance = distance;
+        self.ticks_done = if as_asked && distance <= scene.task.tolerance { self.ticks_done + 1 } else { 0 };
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        Verdict {
+            success: self.ticks_done >= STAY_TICKS,
+            start_distance: self.start_distance.unwrap_or(self.distance),
+            final_distance: self.distance,
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! How each execution provider is set up.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::{fmt, fs};
+
+use ort::ep;
+use ort::session::Session;
+use ort::session::builder::GraphOptimizationLevel;
+use serde::{Deserialize, Serialize};
+
+use super::install::TENSORRT_VERSION;
+use super::library::Library;
+use crate::bundle::sha256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Provider {
+    TensorRt,
+    Cuda,
+    Cpu,
+}
+
+impl fmt::Display for Provider {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl Provider {
+    pub const BEST_FIRST: [Self; 3] = [Self::TensorRt, Self::Cuda, Self::Cpu];
+
+    /// A session in which this provider runs every node. It is registered alone and the CPU is ruled out, so a
+    /// node that it cannot take is an error here and not a quiet slowdown later. CUDA graphs need that anyway.
+    pub(super) fn session(self, library: &Library, model: &[u8], threads: usize) -> Result<Session, String> {
+        let build = || -> Result<Session, Box<dyn Error>> {
+            // A spinning pool would take a core from the cameras between ticks.
+            let builder = Session::builder(&library.environment)?
+                .with_optimization_level(GraphOptimizationLevel::All)?
+                .with_intra_threads(threads)?
+                .with_config_entry("session.force_spinning_stop", "1")?;
+            let device = match self {
+                Self::Cpu => return Ok({ builder }.commit_from_memory(model)?),
+                Self::Cuda => ep::CUDA::default().with_cuda_graph(true).with_tf32(false).build(),
+                Self::TensorRt => {
+                    // No precision flag: the network is then strongly typed, and the graph's own types hold.
+                    let cache = engine_cache(library, model)?;
+                    ep::TensorRT::default()
+                        .with_cuda_graph(true)
+                        .with_engine_cache(true)
+                        .with_engine_cache_path(cache.display())
+                        .with_timing_cache(true)
+                        .with_timing_cache_path(cache.display())
+                        .build()
+                }
+            };
+            let mut builder =
+                builder.with_execution_providers([device.error_on_failure()])?.with_disable_cpu_fallback()?;
+            Ok(builder.commit_from_memory(model)?)
+        };
+        build().map_err(|error| error.to_string())
+    }
+}
+
+/// TensorRT's own key leaves out the weights, so two fine-tunes could share an engine and one would run as the
+/// other. Each model therefore gets a folder of its own.
+fn engine_cache(library: &Library, model: &[u8]) -> Result<PathBuf, Box<dyn Error>> {
+    let gpus = fs::read_dir("/proc/driver/nvidia/gpus").into_iter().flatten().flatten();
+    let descriptions = gpus.map(|gpu| gpu.path().join("information")).chain(["/proc/driver/nvidia/version".into()]);
+    let text: String = descriptions.filter_map(|file| fs::read_to_string(file).ok()).collect();
+    let hardware: String = text.lines().filter(|line| line.starts_with("Model:") || line.starts_with("NVRM")).collect();
+    let software = format!("{} {TENSORRT_VERSION} {}", library.path.display(), env!("CARGO_PKG_VERSION"));
+
+    let caches = dirs::cache_dir().ok_or("there is no cache folder; set HOME or XDG_CACHE_HOME")?;
+    let folder = caches.join("chanter/tensorrt").join(cache_key(model, &hardware, &software));
+    if !folder.exists() {
+        tracing::info!("building a TensorRT engine into {}; this can take minutes, once", folder.display());
+    }
+    fs::create_dir_all(&folder)?;
+    Ok(folder)
+}
+
+fn cache_key(model: &[u8], hardware: &str, software: &str) -> String {
+    sha256(format!("{}\n{hardware}\n{software}", sha256(model)).as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::cache_key;
+
+    #[test]
+    fn one_changed_weight_gpu_or_version_changes_the_engine_cache() {
+        let model = include_bytes!("../../bundles/intact-reach/encode.onnx");
+        let mut tuned = model.to_vec();
+        tuned[model.len() / 2] ^= 1;
+        let key = cache_key(model, "H100", "1.32");
+        assert_eq!(key, cache_key(model, "H100", "1.32"));
+        for other in
+            [cache_key(&tuned, "H100", "1.32"), cache_key(model, "A100", "1.32"), cache_key(model, "H100", "1.33")]
+        {
+            assert_ne!(key, other);
+        }
+    }
+}

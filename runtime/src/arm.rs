@@ -1,0 +1,68 @@
+//! What the loop needs from an arm.
+
+use serde::Serialize;
+
+use crate::{Clock, Command, Fault, Time};
+
+pub const JOINTS: usize = 6;
+
+/// The joints and the gripper, as files and bundles name them.
+pub const AXIS_NAMES: [&str; JOINTS + 1] = ["joint1", "joint2", "joint3", "joint4", "joint5", "joint6", "gripper"];
+
+/// Joint angles from the base outwards, rad.
+pub type Joints = [f64; JOINTS];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct JointState {
+    pub joints: Joints,
+    /// Opening between the fingers, m.
+    pub gripper: f64,
+}
+
+impl JointState {
+    /// In the order of [`AXIS_NAMES`].
+    pub fn axes(&self) -> [f64; JOINTS + 1] {
+        std::array::from_fn(|axis| self.joints.get(axis).copied().unwrap_or(self.gripper))
+    }
+
+    pub fn is_finite(&self) -> bool {
+        self.axes().iter().all(|value| value.is_finite())
+    }
+
+    /// The state that lies `fraction` of the way to `other`.
+    pub fn toward(&self, other: &Self, fraction: f64) -> Self {
+        let blend = |from: f64, to: f64| from + (to - from) * fraction;
+        Self {
+            joints: std::array::from_fn(|joint| blend(self.joints[joint], other.joints[joint])),
+            gripper: blend(self.gripper, other.gripper),
+        }
+    }
+
+    /// The largest difference in any joint, rad.
+    pub fn distance(&self, other: &Self) -> f64 {
+        self.joints.iter().zip(other.joints).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max)
+    }
+}
+
+/// A faulted arm often still reports its pose, and a hold needs it, so this is not a `Result`.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    /// `None` when feedback is stale; there is then always a fault.
+    pub measured: Option<JointState>,
+    pub fault: Option<Fault>,
+}
+
+pub trait Arm: Send {
+    /// Turns the motors on where the arm stands. `hold` gives the command that keeps a measured pose.
+    fn enable(
+        &mut self,
+        clock: &dyn Clock,
+        hold: &dyn Fn(&JointState) -> Result<Command, Fault>,
+    ) -> Result<Command, Fault>;
+
+    /// Never blocks.
+    fn read(&mut self, now: Time) -> Reading;
+
+    /// Never blocks.
+    fn send(&mut self, command: &Command) -> Result<(), Fault>;
+}

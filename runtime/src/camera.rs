@@ -1,0 +1,65 @@
+//! Images, and where they come from.
+
+use std::sync::Arc;
+
+use nalgebra::{Point2, Point3};
+use serde::Serialize;
+
+use crate::{Slot, Time};
+
+/// 8-bit RGB, row by row, without padding.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Image {
+    pub width: u32,
+    pub height: u32,
+    pub rgb: Vec<u8>,
+}
+
+#[derive(Debug)]
+pub struct Frame {
+    pub image: Image,
+    pub captured: Time,
+}
+
+pub trait Camera: Send {
+    /// The newest frame, however old. In real time this never blocks.
+    fn newest(&mut self, now: Time) -> Arc<Frame>;
+}
+
+/// The reading end of a camera that captures on its own thread.
+pub struct StreamedCamera {
+    frames: Slot<Frame>,
+    newest: Arc<Frame>,
+}
+
+impl StreamedCamera {
+    pub fn new(first: Frame, frames: Slot<Frame>) -> Self {
+        Self { frames, newest: Arc::new(first) }
+    }
+}
+
+impl Camera for StreamedCamera {
+    fn newest(&mut self, _now: Time) -> Arc<Frame> {
+        if let Some(frame) = self.frames.take() {
+            self.newest = Arc::new(frame);
+        }
+        self.newest.clone()
+    }
+}
+
+/// Intrinsics in pixels. The optical frame has x right, y down and z forward; pixel centres are whole numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Pinhole {
+    pub width: u32,
+    pub height: u32,
+    pub fx: f64,
+    pub fy: f64,
+    pub cx: f64,
+    pub cy: f64,
+}
+
+impl Pinhole {
+    pub fn project(&self, in_camera: &Point3<f64>) -> Point2<f64> {
+        Point2::new(self.fx * in_camera.x / in_camera.z + self.cx, self.fy * in_camera.y / in_camera.z + self.cy)
+    }
+}

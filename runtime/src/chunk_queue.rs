@@ -1,0 +1,67 @@
+//! From rows at 10 Hz to a pose for each servo step.
+
+use crate::{ActionChunk, Envelope, JointState, SERVO_PERIOD, TICK_PERIOD, Time};
+
+/// Plays the newest chunk of one epoch.
+#[derive(Debug)]
+pub(crate) struct ChunkQueue {
+    /// The time of tick 0.
+    start: Time,
+    chunk: Option<ActionChunk>,
+    /// Runs from row to row in straight lines, and stays continuous when the chunk changes.
+    reference: JointState,
+}
+
+impl ChunkQueue {
+    pub fn new(start: Time, from: JointState) -> Self {
+        Self { start, chunk: None, reference: from }
+    }
+
+    pub fn replace(&mut self, chunk: ActionChunk) {
+        self.chunk = Some(chunk);
+    }
+
+    pub fn reference(&self) -> JointState {
+        self.reference
+    }
+
+    /// The rows due at or after `time`, and when the first of them is.
+    fn upcoming(&self, time: Time) -> Option<(&[JointState], Time)> {
+        let chunk = self.chunk.as_ref()?;
+        let due = (time.since(self.start).as_nanos().div_ceil(TICK_PERIOD.as_nanos()) as u64).max(chunk.tick + 1);
+        let rows = chunk.rows.get((due - chunk.tick - 1) as usize..).filter(|rows| !rows.is_empty())?;
+        Some((rows, self.start + TICK_PERIOD * due as u32))
+    }
+
+    /// The pose to ask the guard for at `time`, one servo step after `commanded`.
+    ///
+    /// The guard only ever sees one step, so chasing a far pose at its limits would overshoot. This catches
+    /// up with the reference no faster than it can brake, and never passes the furthest of the rows to come.
+    /// With no row left it brings the arm to rest.
+    pub fn advance(&mut self, time: Time, commanded: &JointState, envelope: &Envelope) -> JointState {
+        let Some((rows, due)) = self.upcoming(time) else {
+            self.reference = *commanded;
+            return *commanded;
+        };
+        let step = SERVO_PERIOD.as_secs_f64();
+        let next = self.reference.toward(&rows[0], step / (step + due.since(time).as_secs_f64()));
+        // The longest step from which braking stops within `distance`.
+        let change = envelope.limits.acceleration * step * step;
+        let stoppable = |distance: f64| {
+            let longest = (2.0 * change * distance.abs() + change * change / 4.0).sqrt() - change / 2.0;
+            longest.min(distance.abs()).copysign(distance)
+        };
+        let joints = std::array::from_fn(|joint| {
+            let here = commanded.joints[joint];
+            let (low, high) = rows
+                .iter()
+                .map(|row| row.joints[joint])
+                .fold((here, here), |(low, high), angle| (low.min(angle), high.max(angle)));
+            let follow = next.joints[joint] - self.reference.joints[joint];
+            let catch_up = stoppable(self.reference.joints[joint] - here);
+            here + (follow + catch_up).min(stoppable(high - here)).max(stoppable(low - here))
+        });
+        self.reference = next;
+        JointState { joints, gripper: next.gripper }
+    }
+}

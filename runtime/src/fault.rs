@@ -1,0 +1,55 @@
+//! Why the arm stopped, or would not start.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Each message gives the cause, the evidence and the next step. Making or cloning one of the faults that
+/// the servo raises does not allocate.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Fault {
+    #[error("no {what} from the arm for {} ms (limit {} ms). Check its power and the CAN cable.", age.as_millis(), limit.as_millis())]
+    StaleFeedback { what: &'static str, age: Duration, limit: Duration },
+
+    #[error("the arm reports {cause}{}. {advice}", joint.map(|joint| format!(" on joint {joint}")).unwrap_or_default())]
+    Arm { cause: &'static str, joint: Option<u8>, advice: &'static str },
+
+    #[error("the CAN bus failed while {doing}: {}. Check the adapter, the cable and the arm's power.", std::io::Error::from_raw_os_error(*errno))]
+    Bus { doing: &'static str, errno: i32 },
+
+    #[error(
+        "something else is commanding the arm (CAN ID {id:#05X}), so Chanter sends nothing. \
+         Stop the other program or unplug the leader arm."
+    )]
+    OtherSender { id: u16 },
+
+    #[error(
+        "joint {joint} has stayed {:.1} degrees behind its target for {} ms. \
+         Check for an obstacle; if the arm is only slow, raise limits.lag_ms.", lead.to_degrees(), duration.as_millis()
+    )]
+    NotFollowing { joint: usize, lead: f64, duration: Duration },
+
+    #[error(
+        "joint {joint} reads {:.1} degrees, {:.1} outside its limits. \
+         Move it inside by hand; if the reading is wrong, power-cycle the arm while it is folded.", angle.to_degrees(), excess.to_degrees()
+    )]
+    StartsOutsideLimits { joint: usize, angle: f64, excess: f64 },
+
+    #[error("camera \"{camera}\": newest frame is {} ms old (limit {} ms). Check its cable and the machine's load.", age.as_millis(), limit.as_millis())]
+    StaleCamera { camera: Arc<str>, age: Duration, limit: Duration },
+
+    #[error("a target was NaN or infinite. Check the policy with `chanter infer`.")]
+    NotFinite,
+
+    #[error("the policy failed: {0}. Check it with `chanter infer`.")]
+    Policy(Arc<str>),
+
+    #[error("the policy gave no answer in {} ms. If it is only slow, raise its timeout_ms.", .0.as_millis())]
+    PolicyTimeout(Duration),
+}
+
+impl Fault {
+    /// Whether a trial that ends this way says something about the policy, and not just about the rig.
+    pub fn is_policys(&self) -> bool {
+        matches!(self, Self::NotFinite | Self::Policy(_) | Self::PolicyTimeout(_) | Self::NotFollowing { .. })
+    }
+}

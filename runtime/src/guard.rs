@@ -1,0 +1,188 @@
+//! The one way to the arm.
+//!
+//! The guard takes a step only if the arm could brake from there to rest without crossing a boundary.
+//! Braking is therefore always available as the next step, whatever is asked for.
+
+use nalgebra::Vector6;
+use serde::Serialize;
+
+use crate::{Envelope, Fault, JointState, SERVO_PERIOD};
+
+type Velocity = Vector6<f64>;
+
+const STEP_SECONDS: f64 = SERVO_PERIOD.as_secs_f64();
+
+/// A target that has passed the guard. Nothing else can make one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Command {
+    target: JointState,
+    grip_effort: f64,
+}
+
+impl Command {
+    pub fn target(&self) -> &JointState {
+        &self.target
+    }
+
+    /// N·m. The gripper is bounded by effort and not by lead, or it could not squeeze.
+    pub fn grip_effort(&self) -> f64 {
+        self.grip_effort
+    }
+}
+
+/// The number of servo steps in which each rule changed the motion.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Interventions {
+    pub speed: u64,
+    pub acceleration: u64,
+    /// Joint limits, the workspace, the table and the base.
+    pub boundary: u64,
+    pub lead: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Guard {
+    envelope: Envelope,
+    command: Command,
+    velocity: Velocity,
+    interventions: Interventions,
+}
+
+impl Guard {
+    /// The command that keeps an arm where it is found. A folded arm rests a degree or two outside its
+    /// limits and is drawn in; one that would have to jump further than the lead is refused.
+    pub fn first_command(envelope: &Envelope, measured: &JointState) -> Result<Command, Fault> {
+        let joints = envelope.kinematics.clamp(&measured.joints);
+        for (joint, (inside, angle)) in joints.into_iter().zip(measured.joints).enumerate() {
+            let excess = (inside - angle).abs();
+            if excess > envelope.limits.lead() {
+                return Err(Fault::StartsOutsideLimits { joint: joint + 1, angle, excess });
+            }
+        }
+        let gripper = measured.gripper.clamp(0.0, envelope.limits.gripper_range);
+        Ok(Command { target: JointState { joints, gripper }, grip_effort: envelope.limits.grip_effort })
+    }
+
+    /// A guard for an arm at rest under `command`.
+    pub fn new(envelope: Envelope, command: Command) -> Self {
+        Self { envelope, command, velocity: Velocity::zeros(), interventions: Interventions::default() }
+    }
+
+    pub fn envelope(&self) -> &Envelope {
+        &self.envelope
+    }
+
+    pub fn command(&self) -> Command {
+        self.command
+    }
+
+    pub fn interventions(&self) -> Interventions {
+        self.interventions
+    }
+
+    /// Stops dead at the measured pose, or at the last command without one, and keeps the grip.
+    pub fn hold(&mut self, measured: Option<&JointState>) -> Command {
+        if let Some(measured) = measured {
+            self.command.target.joints = self.envelope.kinematics.clamp(&measured.joints);
+        }
+        self.velocity = Velocity::zeros();
+        self.command
+    }
+
+    /// Starts a new motion from the measured pose, with the counts at zero.
+    pub fn restart(&mut self, measured: &JointState) {
+        self.hold(Some(measured));
+        self.interventions = Interventions::default();
+    }
+
+    /// One servo step, as near to `wanted` as the limits allow.
+    pub fn step(&mut self, wanted: &JointState, measured: &JointState) -> Result<Command, Fault> {
+        if !wanted.is_finite() {
+            return Err(Fault::NotFinite);
+        }
+        let here = Vector6::from(self.command.target.joints);
+        let inside = self.envelope.kinematics.clamp(&wanted.joints);
+        let asked = (Vector6::from(inside) - here) / STEP_SECONDS;
+        let capped = cap(asked, self.envelope.limits.speed);
+        let reachable = self.accelerate(&self.velocity, &capped);
+        let direct = self.within_lead(&reachable, measured);
+
+        let blocked = self.boundary_ahead(&direct);
+        let velocity = blocked.map_or(direct, |boundary| self.evade(boundary, &capped, measured));
+
+        let changed = |before: &Velocity, after: &Velocity| u64::from((before - after).amax() > 1e-9);
+        self.interventions.speed += changed(&asked, &capped);
+        self.interventions.acceleration += changed(&capped, &reachable);
+        self.interventions.lead += changed(&reachable, &direct);
+        self.interventions.boundary += u64::from(blocked.is_some() || inside != wanted.joints);
+
+        self.velocity = velocity;
+        self.command.target = JointState {
+            joints: (here + velocity * STEP_SECONDS).into(),
+            gripper: wanted.gripper.clamp(0.0, self.envelope.limits.gripper_range),
+        };
+        Ok(self.command)
+    }
+
+    /// Slides along the boundary if that is safe, so that grazing the table does not pin the arm; else brakes.
+    fn evade(&self, boundary: usize, wanted: &Velocity, measured: &JointState) -> Velocity {
+        [self.along(boundary, wanted), Velocity::zeros()]
+            .iter()
+            .map(|aim| self.within_lead(&self.accelerate(&self.velocity, aim), measured))
+            .find(|velocity| self.boundary_ahead(velocity).is_none())
+            // Only when the lead has cut the braking step short; staying put crosses nothing.
+            .unwrap_or_default()
+    }
+
+    /// `velocity` without its part towards a boundary.
+    fn along(&self, boundary: usize, velocity: &Velocity) -> Velocity {
+        let here = self.command.target.joints;
+        let margin = self.envelope.margins(&here).0[boundary];
+        let inward = Velocity::from_fn(|joint, _| {
+            let mut nudged = here;
+            nudged[joint] += 1e-6;
+            self.envelope.margins(&nudged).0[boundary] - margin
+        });
+        let inward = inward.try_normalize(1e-12).unwrap_or_default();
+        let tangent = velocity - inward * inward.dot(velocity).min(0.0);
+        // The boundary curves in joint space, so lean away from it a little.
+        cap(tangent + inward * (0.05 * tangent.norm()), self.envelope.limits.speed)
+    }
+
+    fn accelerate(&self, from: &Velocity, to: &Velocity) -> Velocity {
+        let most = self.envelope.limits.acceleration * STEP_SECONDS;
+        from.zip_map(to, |from, to| to.clamp(from - most, from + most))
+    }
+
+    /// Slows all joints together until none gets further ahead of the arm than the lead. This outranks the
+    /// acceleration limit: the target of a blocked arm has to stop at once.
+    fn within_lead(&self, velocity: &Velocity, measured: &JointState) -> Velocity {
+        let lead = self.envelope.limits.lead();
+        let scale = velocity.iter().enumerate().filter(|(_, speed)| **speed != 0.0).map(|(joint, speed)| {
+            let ahead = (self.command.target.joints[joint] - measured.joints[joint]) * speed.signum();
+            (lead - ahead).max(0.0) / (speed.abs() * STEP_SECONDS)
+        });
+        velocity * scale.fold(1.0, f64::min)
+    }
+
+    /// The boundary that the arm would cross by taking one step at `velocity` and then braking.
+    fn boundary_ahead(&self, velocity: &Velocity) -> Option<usize> {
+        let (mut joints, mut velocity) = (Vector6::from(self.command.target.joints), *velocity);
+        let mut before = self.envelope.margins(&joints.into());
+        while velocity != Velocity::zeros() {
+            joints += velocity * STEP_SECONDS;
+            let after = self.envelope.margins(&joints.into());
+            if let Some(boundary) = before.crossed_by(&after) {
+                return Some(boundary);
+            }
+            before = after;
+            velocity = self.accelerate(&velocity, &Velocity::zeros());
+        }
+        None
+    }
+}
+
+/// Slows all joints together, which keeps the direction of motion.
+fn cap(velocity: Velocity, speed: f64) -> Velocity {
+    velocity * (speed / velocity.amax()).min(1.0)
+}

@@ -1,0 +1,148 @@
+//! The geometry of the PiPER family: forward and inverse kinematics in the base frame.
+
+use std::ops::RangeInclusive;
+
+use nalgebra::{Isometry3, Matrix6, Translation3, UnitQuaternion, Vector3, Vector6};
+use serde::{Deserialize, Serialize};
+
+use crate::{JOINTS, Joints};
+
+pub type Pose = Isometry3<f64>;
+
+/// Flange to fingertips along the flange's z, m. The fingers open along its y.
+pub const TOOL_LENGTH: f64 = 0.1358;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Model {
+    #[default]
+    Piper,
+    PiperH,
+    PiperL,
+}
+
+/// Firmware 1.6-3 moved the zeros of joints 2 and 3 by two degrees, and the flange by a centimetre.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JointZero {
+    Early,
+    #[default]
+    Current,
+}
+
+#[derive(Clone, Debug)]
+pub struct Kinematics {
+    /// Each joint's frame in its parent's when its angle is zero.
+    parent_from_joint: [Pose; JOINTS],
+    ranges: [RangeInclusive<f64>; JOINTS],
+}
+
+impl Default for Kinematics {
+    fn default() -> Self {
+        Self::new(Model::default(), JointZero::default())
+    }
+}
+
+impl Kinematics {
+    pub fn new(model: Model, zero: JointZero) -> Self {
+        // The vendor's modified Denavit-Hartenberg figures and joint ranges, mm and degrees.
+        let (a3, a4, d4, d6, wrist) = match model {
+            Model::Piper => (285.03, -21.98, 250.75, 91.0, [100.0, 70.0, 120.0]),
+            Model::PiperH => (285.03, -21.98, 255.75, 96.3, [135.0, 89.5, 180.0]),
+            Model::PiperL => (338.23, -23.01, 320.75, 91.0, [127.0, 89.5, 180.0]),
+        };
+        let shift = if zero == JointZero::Early { 2.0 } else { 0.0 };
+        let alpha_a_d_offset: [[f64; 4]; JOINTS] = [
+            [0.0, 0.0, 123.0, 0.0],
+            [-90.0, 0.0, 0.0, -172.22 - shift],
+            [0.0, a3, 0.0, -102.78 + shift],
+            [90.0, a4, d4, 0.0],
+            [-90.0, 0.0, 0.0, 0.0],
+            [90.0, 0.0, d6, 0.0],
+        ];
+        let [roll, pitch, spin] = wrist;
+        let ranges: [(f64, f64); JOINTS] =
+            [(-150.0, 150.0), (0.0, 180.0), (-170.0, 0.0), (-roll, roll), (-pitch, pitch), (-spin, spin)];
+        Self {
+            parent_from_joint: alpha_a_d_offset.map(|[alpha, a, d, offset]| {
+                Pose::rotation(Vector3::x() * alpha.to_radians())
+                    * Pose::new(Vector3::new(a, 0.0, d) / 1000.0, Vector3::z() * offset.to_radians())
+            }),
+            ranges: ranges.map(|(low, high)| low.to_radians()..=high.to_radians()),
+        }
+    }
+
+    /// The angles that each joint may be commanded to, rad.
+    pub fn ranges(&self) -> &[RangeInclusive<f64>; JOINTS] {
+        &self.ranges
+    }
+
+    /// Keeps a joint within `range` as well. False, with nothing changed, if that would leave it no room.
+    #[must_use]
+    pub fn narrow(&mut self, joint: usize, range: RangeInclusive<f64>) -> bool {
+        let both = self.ranges[joint].start().max(*range.start())..=self.ranges[joint].end().min(*range.end());
+        let has_room = !both.is_empty();
+        if has_room {
+            self.ranges[joint] = both;
+        }
+        has_room
+    }
+
+    pub fn clamp(&self, joints: &Joints) -> Joints {
+        std::array::from_fn(|joint| joints[joint].clamp(*self.ranges[joint].start(), *self.ranges[joint].end()))
+    }
+
+    /// Each link's frame, whose z is its joint's axis. The last is the flange.
+    pub fn base_from_links(&self, joints: &Joints) -> [Pose; JOINTS] {
+        let mut base_from_link = Pose::identity();
+        std::array::from_fn(|joint| {
+            base_from_link *= self.parent_from_joint[joint];
+            base_from_link.rotation *= UnitQuaternion::from_axis_angle(&Vector3::z_axis(), joints[joint]);
+            base_from_link
+        })
+    }
+
+    pub fn base_from_flange(&self, joints: &Joints) -> Pose {
+        self.base_from_links(joints)[JOINTS - 1]
+    }
+
+    pub fn base_from_tool(&self, joints: &Joints) -> Pose {
+        self.base_from_flange(joints) * flange_from_tool()
+    }
+
+    /// The joints within their ranges that put the tool at a pose, found from `near` by damped least
+    /// squares, and so on the same branch. `None` if that does not get within 0.01 mm.
+    pub fn solve(&self, base_from_tool: &Pose, near: &Joints) -> Option<Joints> {
+        const TOLERANCE: f64 = 1e-5;
+        /// Weighs a radian of rotation error against a metre of position error.
+        const LEVER: f64 = 0.2;
+        let mut joints = self.clamp(near);
+        for _ in 0..200 {
+            let links = self.base_from_links(&joints);
+            let tool = links[JOINTS - 1] * flange_from_tool();
+            let twist = |linear: Vector3<f64>, angular: Vector3<f64>| {
+                Vector6::from_iterator(linear.iter().copied().chain(angular.iter().map(|part| part * LEVER)))
+            };
+            let error = twist(
+                base_from_tool.translation.vector - tool.translation.vector,
+                (base_from_tool.rotation * tool.rotation.inverse()).scaled_axis(),
+            );
+            if error.norm() < TOLERANCE {
+                return Some(joints);
+            }
+            let jacobian = Matrix6::from_columns(&links.map(|link| {
+                let axis = link.rotation * Vector3::z();
+                twist(axis.cross(&(tool.translation.vector - link.translation.vector)), axis)
+            }));
+            // Damping that shrinks with the error is calm far away and at singularities, yet converges fast.
+            let damping = Matrix6::identity() * (0.5 * error.norm_squared() + 1e-7);
+            let step = (jacobian.tr_mul(&jacobian) + damping).cholesky()?.solve(&jacobian.tr_mul(&error));
+            joints = self.clamp(&(Vector6::from(joints) + step).into());
+        }
+        None
+    }
+}
+
+pub fn flange_from_tool() -> Translation3<f64> {
+    Translation3::new(0.0, 0.0, TOOL_LENGTH)
+}

@@ -1,0 +1,46 @@
+//! Runs the loop on one thread and a virtual clock: as fast as the CPU allows, and the same every time.
+
+use std::ops::ControlFlow;
+
+use crate::policy::Answer;
+use crate::time::SERVO_PHASE;
+use crate::{Assignment, Clock, Fault, Mode, Policy, SERVO_PERIOD, Station, Summary, TickRecord};
+
+/// Runs one motion and leaves the arm holding. Sleeping on `clock` is what moves the simulated world on.
+/// The error is a fault that was there before the first tick.
+pub fn run(
+    station: &mut Station,
+    clock: &dyn Clock,
+    policy: &mut dyn Policy,
+    assignment: &Assignment,
+    mut observe: impl FnMut(TickRecord) -> ControlFlow<()>,
+) -> Result<Summary, Fault> {
+    let (mut servo, mut tick) = station.begin(assignment, clock.now())?;
+    let mut summary = Summary::default();
+    let mut in_flight = None;
+    let mut servo_due = clock.now() + SERVO_PHASE;
+
+    for index in 0..assignment.ticks {
+        while servo_due < tick.due(index) {
+            clock.sleep_until(servo_due);
+            if let Some((answer, _)) = in_flight.take_if(|(_, lands)| *lands <= servo_due) {
+                servo.links().answers.put(answer);
+            }
+            servo.step(servo_due);
+            servo_due += SERVO_PERIOD;
+        }
+        clock.sleep_until(tick.due(index));
+        let (record, request) = tick.step(index, clock.now());
+        if let Some(request) = request {
+            in_flight = Some((Answer::from_policy(policy, &request), clock.now() + assignment.delay));
+        }
+        summary.count(&record);
+        let running = record.mode == Mode::Running;
+        if observe(record).is_break() || !running {
+            break;
+        }
+    }
+    clock.sleep_until(servo_due);
+    summary.fault = servo.finish(servo_due);
+    Ok(summary)
+}

@@ -1,0 +1,91 @@
+//! A policy is a function from a request to absolute targets.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arrayvec::ArrayVec;
+use serde::Serialize;
+
+use crate::{Fault, Frame, Image, JointState};
+
+/// Ten seconds of motion. Rows are stored inline so that the servo never frees memory.
+pub const MAX_ROWS: usize = 100;
+
+/// Row `i` is the pose to reach `i + 1` ticks after the observation.
+pub type Rows = ArrayVec<JointState, MAX_ROWS>;
+
+pub type PolicyError = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Clone, Debug)]
+pub struct Observation {
+    pub tick: u64,
+    pub measured: JointState,
+    /// One for each of the station's cameras, in its order.
+    pub frames: Vec<Arc<Frame>>,
+}
+
+/// What the policy is asked to bring about.
+#[derive(Debug, Default)]
+pub struct Goal {
+    pub instruction: String,
+    /// One for each of the station's cameras, in its order.
+    pub images: Vec<Image>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// Changes whenever motion starts afresh; anything a policy remembers belongs to one epoch.
+    pub epoch: u64,
+    pub seed: u64,
+    pub goal: Arc<Goal>,
+    pub observation: Observation,
+    /// What the guard let through at recent ticks, oldest first. The last is this tick's, so it is never empty.
+    pub executed: Vec<JointState>,
+    /// The rows that the arm goes on to play until the answer lands, numbered as the answer's are.
+    pub committed: Rows,
+    /// How many of the answer's rows will be past when it lands, going by the previous answer.
+    pub delay_ticks: usize,
+}
+
+impl Request {
+    /// Where the arm has been told to be at this tick.
+    pub fn commanded(&self) -> JointState {
+        self.executed[self.executed.len() - 1]
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ActionChunk {
+    pub epoch: u64,
+    /// The tick of the observation that this answers.
+    pub tick: u64,
+    pub rows: Rows,
+}
+
+pub trait Policy {
+    fn act(&mut self, request: &Request) -> Result<Rows, PolicyError>;
+}
+
+/// A policy's reply on its way to the servo.
+#[derive(Clone, Debug)]
+pub(crate) struct Answer {
+    pub chunk: ActionChunk,
+    pub fault: Option<Fault>,
+    pub took: Duration,
+}
+
+impl Answer {
+    /// Asks the policy, and turns an error, a panic or a NaN into a fault.
+    pub fn from_policy(policy: &mut dyn Policy, request: &Request) -> Self {
+        let asked = Instant::now();
+        let (rows, fault) = match catch_unwind(AssertUnwindSafe(|| policy.act(request))) {
+            Ok(Ok(rows)) if rows.iter().all(JointState::is_finite) => (rows, None),
+            Ok(Ok(_)) => (Rows::new(), Some(Fault::NotFinite)),
+            Ok(Err(error)) => (Rows::new(), Some(Fault::Policy(error.to_string().into()))),
+            Err(_) => (Rows::new(), Some(Fault::Policy("it panicked".into()))),
+        };
+        let chunk = ActionChunk { epoch: request.epoch, tick: request.observation.tick, rows };
+        Self { chunk, fault, took: asked.elapsed() }
+    }
+}

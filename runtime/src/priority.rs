@@ -1,0 +1,36 @@
+//! Real-time scheduling for the threads that keep time.
+
+use std::io;
+
+/// SCHED_FIFO priorities, above the kernel's threaded interrupts (50) and below its watchdogs (99).
+#[derive(Clone, Copy, Debug)]
+pub enum Priority {
+    /// A simulated device, which stands in for hardware that never waits for the host.
+    Device = 70,
+    Tick = 79,
+    Servo = 80,
+}
+
+/// Puts the calling thread under SCHED_FIFO.
+pub fn raise(priority: Priority) -> io::Result<()> {
+    let parameters = libc::sched_param { sched_priority: priority as i32 };
+    // SAFETY: `parameters` is valid for the call, and the thread is the caller.
+    match unsafe { libc::pthread_setschedparam(libc::pthread_self(), libc::SCHED_FIFO, &parameters) } {
+        0 => Ok(()),
+        errno => Err(io::Error::from_raw_os_error(errno)),
+    }
+}
+
+/// Whether the loop's threads will be allowed their priority, tried on a thread of its own.
+pub fn check() -> io::Result<()> {
+    std::thread::spawn(|| raise(Priority::Servo)).join().expect("raising a priority does not panic")
+}
+
+/// Keeps the pages in use from being swapped out, without loading those that are not.
+pub fn lock_memory() -> io::Result<()> {
+    // SAFETY: takes only flags. MCL_FUTURE is left out: it makes allocation fail at the lock limit.
+    match unsafe { libc::mlockall(libc::MCL_CURRENT | libc::MCL_ONFAULT) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}

@@ -1,0 +1,169 @@
+//! The 100 Hz step: read, follow the chunk, guard, send.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::chunk_queue::ChunkQueue;
+use crate::policy::Answer;
+use crate::time::SERVO_PHASE;
+use crate::{Arm, Command, Fault, Guard, Interventions, JOINTS, JointState, Slot, Stop, Time};
+
+/// An arm that trails its target by the whole lead for this long is blocked or frozen.
+const SATURATION_LIMIT: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    Running,
+    /// Stopped on request.
+    Holding,
+    /// Stopped by a fault, and holding if the bus allows.
+    Fault,
+}
+
+/// The servo's state after a step, for the tick.
+#[derive(Clone, Debug)]
+pub(crate) struct ServoReport {
+    pub mode: Mode,
+    pub fault: Option<Fault>,
+    pub measured: JointState,
+    pub requested: JointState,
+    pub executed: JointState,
+    pub interventions: Interventions,
+    /// The newest answer of this epoch, and when it landed.
+    pub answer: Option<(Answer, Time)>,
+}
+
+/// The servo's connections to the tick and the worker.
+#[derive(Clone, Default)]
+pub(crate) struct ServoLinks {
+    pub answers: Slot<Answer>,
+    /// Faults that the tick finds.
+    pub faults: Slot<Fault>,
+    pub reports: Slot<ServoReport>,
+}
+
+/// One epoch of motion. However it ends, dropping it leaves the arm holding.
+pub(crate) struct Servo<'a> {
+    arm: &'a mut dyn Arm,
+    guard: &'a mut Guard,
+    stop: Stop,
+    epoch: u64,
+    links: ServoLinks,
+    queue: ChunkQueue,
+    saturated_since: Option<Time>,
+    report: ServoReport,
+}
+
+impl<'a> Servo<'a> {
+    pub fn new(
+        arm: &'a mut dyn Arm,
+        guard: &'a mut Guard,
+        stop: Stop,
+        epoch: u64,
+        start: Time,
+        measured: JointState,
+    ) -> Self {
+        guard.restart(&measured);
+        let from = *guard.command().target();
+        let report = ServoReport {
+            mode: Mode::Running,
+            fault: None,
+            measured,
+            requested: from,
+            executed: from,
+            interventions: guard.interventions(),
+            answer: None,
+        };
+        let queue = ChunkQueue::new(start, from);
+        Self { arm, guard, stop, epoch, links: ServoLinks::default(), queue, saturated_since: None, report }
+    }
+
+    pub fn links(&self) -> &ServoLinks {
+        &self.links
+    }
+
+    pub fn report(&self) -> &ServoReport {
+        &self.report
+    }
+
+    pub fn step(&mut self, now: Time) {
+        let reading = self.arm.read(now);
+        self.report.measured = reading.measured.unwrap_or(self.report.measured);
+        if self.report.mode == Mode::Running {
+            let outcome = match reading.fault.or_else(|| self.links.faults.take()) {
+                Some(fault) => Err(Some(fault)),
+                None if self.stop.is_requested() => Err(None),
+                None => self.follow(now).map_err(Some),
+            };
+            if let Err(fault) = outcome {
+                self.hold(reading.measured.as_ref(), fault);
+            }
+        }
+        let command = self.guard.command();
+        self.send(&command, reading.measured.as_ref());
+        self.report.requested = self.queue.reference();
+        self.report.executed = *command.target();
+        self.report.interventions = self.guard.interventions();
+        self.links.reports.put(self.report.clone());
+    }
+
+    /// Holds from now on, and returns the fault that stopped the arm, if one did.
+    pub fn finish(mut self, now: Time) -> Option<Fault> {
+        self.stop = Stop::requested();
+        self.step(now);
+        self.report.fault.clone()
+    }
+
+    fn follow(&mut self, now: Time) -> Result<(), Fault> {
+        if let Some(answer) = self.links.answers.take().filter(|answer| answer.chunk.epoch == self.epoch) {
+            if let Some(fault) = answer.fault {
+                return Err(fault);
+            }
+            self.queue.replace(answer.chunk.clone());
+            self.report.answer = Some((answer, now));
+        }
+        let wanted = self.queue.advance(now + SERVO_PHASE, self.guard.command().target(), self.guard.envelope());
+        let command = self.guard.step(&wanted, &self.report.measured)?;
+        self.check_following(now, &command)
+    }
+
+    fn check_following(&mut self, now: Time, command: &Command) -> Result<(), Fault> {
+        let (joint, lead) = (0..JOINTS)
+            .map(|joint| (joint + 1, (command.target().joints[joint] - self.report.measured.joints[joint]).abs()))
+            .fold((0, 0.0), |worst, next| if next.1 > worst.1 { next } else { worst });
+        // Short of the whole lead, so that a count of encoder noise does not restart the wait.
+        if lead < 0.98 * self.guard.envelope().limits.lead() {
+            self.saturated_since = None;
+            return Ok(());
+        }
+        let duration = now.since(*self.saturated_since.get_or_insert(now));
+        if duration < SATURATION_LIMIT { Ok(()) } else { Err(Fault::NotFollowing { joint, lead, duration }) }
+    }
+
+    fn send(&mut self, command: &Command, measured: Option<&JointState>) {
+        if let Err(fault) = self.arm.send(command) {
+            self.hold(measured, Some(fault));
+        }
+    }
+
+    /// Latches one target, so that a sagging arm is not followed down. The first fault is the one kept.
+    fn hold(&mut self, measured: Option<&JointState>, fault: Option<Fault>) {
+        if self.report.mode == Mode::Running {
+            self.guard.hold(measured);
+        }
+        self.report.fault = self.report.fault.take().or(fault);
+        self.report.mode = if self.report.fault.is_some() { Mode::Fault } else { Mode::Holding };
+    }
+}
+
+impl Drop for Servo<'_> {
+    fn drop(&mut self) {
+        // Still running only when a panic is unwinding.
+        if self.report.mode == Mode::Running {
+            let command = self.guard.hold(Some(&self.report.measured));
+            self.send(&command, None);
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! An enabled arm and its cameras, between motions.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use crate::servo::Servo;
+use crate::tick::Tick;
+use crate::{Arm, Camera, Clock, Envelope, Fault, Goal, Guard, JointState, Time};
+
+/// Asks the arm to hold, from any thread or a signal handler. It cannot be taken back.
+#[derive(Clone, Debug, Default)]
+pub struct Stop(Arc<AtomicBool>);
+
+impl Stop {
+    pub(crate) fn requested() -> Self {
+        Self(Arc::new(true.into()))
+    }
+
+    pub fn request(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_requested(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    /// For a signal handler to set.
+    pub fn flag(&self) -> Arc<AtomicBool> {
+        self.0.clone()
+    }
+}
+
+/// One motion for an executor to run.
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    pub goal: Arc<Goal>,
+    pub seed: u64,
+    /// The motion ends after this many ticks, if nothing ends it sooner.
+    pub ticks: u64,
+    /// How long each answer takes: exactly in lockstep, at least in real time.
+    pub delay: Duration,
+    /// An answer that takes longer is a fault.
+    pub timeout: Duration,
+}
+
+pub struct Station {
+    arm: Box<dyn Arm>,
+    guard: Guard,
+    cameras: Vec<(Arc<str>, Box<dyn Camera>)>,
+    stop: Stop,
+    epoch: u64,
+}
+
+impl Station {
+    /// Turns the motors on and leaves the arm holding where it stands.
+    pub fn enable(
+        mut arm: Box<dyn Arm>,
+        envelope: Envelope,
+        cameras: Vec<(Arc<str>, Box<dyn Camera>)>,
+        stop: Stop,
+        clock: &dyn Clock,
+    ) -> Result<Self, Fault> {
+        let command = arm.enable(clock, &|measured| Guard::first_command(&envelope, measured))?;
+        Ok(Self { arm, guard: Guard::new(envelope, command), cameras, stop, epoch: 0 })
+    }
+
+    pub fn envelope(&self) -> &Envelope {
+        self.guard.envelope()
+    }
+
+    /// The pose that the arm is holding.
+    pub fn held(&self) -> JointState {
+        *self.guard.command().target()
+    }
+
+    /// Opens a new epoch from the measured pose, with its first tick at `start`.
+    pub(crate) fn begin<'a>(
+        &'a mut self,
+        assignment: &'a Assignment,
+        start: Time,
+    ) -> Result<(Servo<'a>, Tick<'a>), Fault> {
+        let reading = self.arm.read(start);
+        if let Some(fault) = reading.fault {
+            return Err(fault);
+        }
+        let measured = reading.measured.expect("a reading without a fault has a pose");
+        self.epoch += 1;
+        let servo = Servo::new(self.arm.as_mut(), &mut self.guard, self.stop.clone(), self.epoch, start, measured);
+        let (links, report) = (servo.links().clone(), servo.report().clone());
+        Ok((servo, Tick::new(&mut self.cameras, assignment, self.epoch, start, links, report)))
+    }
+}

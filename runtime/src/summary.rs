@@ -1,0 +1,71 @@
+//! What a motion came to, in memory that does not grow with its length.
+
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use serde::Serialize;
+
+use crate::{Fault, Interventions, Mode, TickRecord};
+
+/// Milliseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Percentiles {
+    pub p50: f64,
+    pub p99: f64,
+    pub max: f64,
+}
+
+/// Durations up to an hour, kept in microseconds to three digits. Recording does not allocate.
+#[derive(Clone, Debug)]
+pub struct Latencies(Histogram<u64>);
+
+impl Default for Latencies {
+    fn default() -> Self {
+        Self(Histogram::new_with_bounds(1, 3_600_000_000, 3).expect("the bounds are valid"))
+    }
+}
+
+impl Latencies {
+    pub fn record(&mut self, latency: Duration) {
+        self.0.saturating_record(latency.as_micros() as u64);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.0 += &other.0;
+    }
+
+    pub fn percentiles(&self) -> Percentiles {
+        let at = |quantile| self.0.value_at_quantile(quantile) as f64 / 1000.0;
+        Percentiles { p50: at(0.5), p99: at(0.99), max: at(1.0) }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub ticks: u64,
+    /// Ticks whose whole period passed before the thread ran.
+    pub missed_ticks: u64,
+    pub starved_ticks: u64,
+    /// Ticks that ran, but that the observer was too far behind to be shown.
+    pub unobserved_ticks: u64,
+    pub tick_lateness: Latencies,
+    pub servo_lateness: Latencies,
+    pub inference: Latencies,
+    pub interventions: Interventions,
+    /// A stop was requested before the motion's end.
+    pub stopped: bool,
+    pub fault: Option<Fault>,
+}
+
+impl Summary {
+    pub(crate) fn count(&mut self, record: &TickRecord) {
+        self.ticks += 1;
+        self.starved_ticks += u64::from(record.starved);
+        self.tick_lateness.record(record.lateness);
+        if let Some((_, took)) = &record.landed {
+            self.inference.record(*took);
+        }
+        self.interventions = record.interventions;
+        self.stopped = record.mode == Mode::Holding;
+    }
+}

@@ -1,0 +1,141 @@
+//! The 10 Hz step: observe, ask the policy, report.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::servo::{ServoLinks, ServoReport};
+use crate::{
+    ActionChunk, Assignment, Camera, Fault, Interventions, JointState, Mode, Observation, Request, TICK_PERIOD, Time,
+    seed,
+};
+
+/// Seven frames missed at 30 Hz.
+const FRAME_AGE_LIMIT: Duration = Duration::from_millis(250);
+/// The executed poses that a request carries.
+const HISTORY_TICKS: usize = 32;
+
+/// Everything that happened at one tick.
+#[derive(Clone, Debug)]
+pub struct TickRecord {
+    pub time: Time,
+    pub lateness: Duration,
+    pub mode: Mode,
+    pub observation: Observation,
+    /// The pose that the policy wanted at this tick.
+    pub requested: JointState,
+    /// The pose that the guard let through for this tick.
+    pub executed: JointState,
+    /// The chunk that landed since the previous tick, and how long the policy took over it.
+    pub landed: Option<(ActionChunk, Duration)>,
+    /// There was no row for this tick, though the policy had answered before.
+    pub starved: bool,
+    /// Since the motion began.
+    pub interventions: Interventions,
+    pub fault: Option<Fault>,
+}
+
+pub(crate) struct Tick<'a> {
+    cameras: &'a mut [(Arc<str>, Box<dyn Camera>)],
+    assignment: &'a Assignment,
+    epoch: u64,
+    start: Time,
+    links: ServoLinks,
+    report: ServoReport,
+    executed: VecDeque<JointState>,
+    /// The tick of the request that is with the policy. There is only ever one, so each sees the last answer.
+    awaited: Option<u64>,
+    delay_ticks: usize,
+}
+
+impl<'a> Tick<'a> {
+    pub fn new(
+        cameras: &'a mut [(Arc<str>, Box<dyn Camera>)],
+        assignment: &'a Assignment,
+        epoch: u64,
+        start: Time,
+        links: ServoLinks,
+        report: ServoReport,
+    ) -> Self {
+        let executed = VecDeque::with_capacity(HISTORY_TICKS);
+        Self { cameras, assignment, epoch, start, links, report, executed, awaited: None, delay_ticks: 0 }
+    }
+
+    pub fn due(&self, tick: u64) -> Time {
+        self.start + TICK_PERIOD * tick as u32
+    }
+
+    pub fn step(&mut self, tick: u64, now: Time) -> (TickRecord, Option<Request>) {
+        if let Some(report) = self.links.reports.take() {
+            self.report = report;
+        }
+        let frames = self.cameras.iter_mut().map(|(_, camera)| camera.newest(now)).collect();
+        let observation = Observation { tick, measured: self.report.measured, frames };
+        if self.executed.len() == HISTORY_TICKS {
+            self.executed.pop_front();
+        }
+        self.executed.push_back(self.report.executed);
+        let landed = self.collect_answer();
+
+        let mut request = None;
+        if let Some(fault) = self.stale_camera(&observation, now).or_else(|| self.overdue_answer(now)) {
+            self.links.faults.put(fault);
+        } else if self.report.mode == Mode::Running && self.awaited.is_none() {
+            self.awaited = Some(tick);
+            request = Some(self.request(observation.clone()));
+        }
+
+        let starved = self.report.mode == Mode::Running
+            && self.chunk().is_some_and(|chunk| chunk.tick + (chunk.rows.len() as u64) < tick);
+        let record = TickRecord {
+            time: now,
+            lateness: now.since(self.due(tick)),
+            mode: self.report.mode,
+            observation,
+            requested: self.report.requested,
+            executed: self.report.executed,
+            landed,
+            starved,
+            interventions: self.report.interventions,
+            fault: self.report.fault.clone(),
+        };
+        (record, request)
+    }
+
+    fn chunk(&self) -> Option<&ActionChunk> {
+        self.report.answer.as_ref().map(|(answer, _)| &answer.chunk)
+    }
+
+    fn collect_answer(&mut self) -> Option<(ActionChunk, Duration)> {
+        let (answer, landed) = self.report.answer.as_ref()?;
+        let asked = self.awaited.take_if(|asked| *asked == answer.chunk.tick)?;
+        self.delay_ticks = landed.since(self.due(asked)).div_duration_f64(TICK_PERIOD) as usize;
+        Some((answer.chunk.clone(), answer.took))
+    }
+
+    fn stale_camera(&self, observation: &Observation, now: Time) -> Option<Fault> {
+        self.cameras.iter().zip(&observation.frames).find_map(|((name, _), frame)| {
+            let age = now.since(frame.captured);
+            (age > FRAME_AGE_LIMIT).then(|| Fault::StaleCamera { camera: name.clone(), age, limit: FRAME_AGE_LIMIT })
+        })
+    }
+
+    fn overdue_answer(&self, now: Time) -> Option<Fault> {
+        let timeout = self.assignment.timeout;
+        (now.since(self.due(self.awaited?)) > timeout).then_some(Fault::PolicyTimeout(timeout))
+    }
+
+    fn request(&self, observation: Observation) -> Request {
+        let committed =
+            self.chunk().into_iter().flat_map(|chunk| chunk.rows.iter().skip((observation.tick - chunk.tick) as usize));
+        Request {
+            epoch: self.epoch,
+            seed: seed::derive(self.assignment.seed, "request", observation.tick),
+            goal: self.assignment.goal.clone(),
+            executed: self.executed.iter().copied().collect(),
+            committed: committed.copied().collect(),
+            delay_ticks: self.delay_ticks,
+            observation,
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! `chanter trials`
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+use chanter_drivers::sim::{Judge, Simulation, VirtualClock};
+use chanter_network::Network;
+use chanter_runtime::{Latencies, SERVO_PERIOD, Station, Stop, lockstep};
+use chanter_trials::{Ledger, Results, Trial};
+use serde_json::json;
+
+use crate::BadInput;
+use crate::launch::{BusAddress, Launch, LaunchArguments};
+use crate::output::{Output, RunFolder, table};
+use crate::policy::{Description, Loaded};
+use crate::rig::{self, Attempt};
+use crate::sinks::{self, Sinks};
+use crate::terminal::{self, Progress};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    launch: LaunchArguments,
+
+    /// A new folder for the results and recordings [default: runs/<launch>-<time>]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+/// A loaded policy, and how long it has really been taking.
+struct Contender {
+    policy: Loaded,
+    description: Description,
+    inference: Latencies,
+}
+
+struct Study<'a> {
+    launch: &'a Launch,
+    folder: RunFolder,
+    network: Option<Network>,
+    stop: Stop,
+    ledger: Ledger,
+}
+
+pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
+    let launch = &arguments.launch.read()?;
+    launch.require_work()?;
+    if launch.arm.bus != BusAddress::Sim {
+        let problem = "trials are set up and judged by the simulator. Set arm.bus to \"sim\", or use `chanter run`";
+        bail!(BadInput(format!("arm.bus is {}, but {problem}", launch.arm.bus)));
+    }
+    let folder = RunFolder::choose(arguments.out.as_deref(), &launch.path)?;
+    let mut contenders = Vec::new();
+    for (name, setup) in &launch.policies {
+        let (policy, description) = Loaded::load(name, setup)?;
+        contenders.push(Contender { policy, description, inference: Latencies::default() });
+    }
+    // Nobody needs to watch a simulated study, and two may well run at once.
+    let network = sinks::open_network(launch).unwrap_or_else(|error| {
+        tracing::warn!("state is not being published: {error}");
+        None
+    });
+    let header = json!({"launch": launch.text, "overrides": launch.overrides, "chanter": env!("CARGO_PKG_VERSION")});
+    let ledger = Ledger::create(&folder.file("trials.jsonl")?, &header).context("cannot start the ledger")?;
+    let mut study = Study { launch, folder, network, stop: terminal::stop_on_signals()?, ledger };
+
+    let (began, planned) = (Instant::now(), launch.plan.count());
+    let mut progress = Progress::new(Some(planned as u64));
+    let (mut trials, mut successes) = (Vec::new(), 0);
+    for next in launch.plan.trials() {
+        let Some(trial) = study.run_trial(&Attempt::new(launch, next), &mut contenders[next.policy], trials.len())?
+        else {
+            break;
+        };
+        successes += usize::from(trial.success);
+        trials.push(trial);
+        progress.show(trials.len() as u64, format!("{} of {planned} trials, {successes} succeeded", trials.len()));
+    }
+    drop(progress);
+
+    let results = Results::of(&trials);
+    let policies = launch.policies.keys().zip(&contenders).map(|(name, contender)| {
+        json!({"name": name, "settings": contender.description, "inference_ms": contender.inference.percentiles()})
+    });
+    let report = json!({
+        "cells": results.cells,
+        "comparisons": results.comparisons,
+        "policies": policies.collect::<Vec<_>>(),
+        "planned": planned,
+        "complete": trials.len() == planned,
+        "out": study.folder.path(),
+    });
+    study.folder.write_json("results.json", &report)?;
+    let (seconds, place) = (began.elapsed().as_secs_f64(), study.folder.path().display());
+    let closing = format!("{} simulated trials in {seconds:.1} s, saved in {place}", trials.len());
+    output.print(&report, format_args!("{}\n{}{closing}", tabulate(&results), delays(launch, &contenders)))?;
+    if trials.len() < planned {
+        bail!("stopped after {} of {planned} trials; the figures cover only those", trials.len());
+    }
+    Ok(())
+}
+
+impl Study<'_> {
+    /// Each trial has a world, an arm and a driver of its own, so none depends on those before it.
+    /// `None` if a stop cut it short, which is no result.
+    fn run_trial(&mut self, attempt: &Attempt, contender: &mut Contender, index: usize) -> Result<Option<Trial>> {
+        let launch = self.launch;
+        let (simulation, wire) = Simulation::emulated(attempt.scene(), &launch.arm.emulator);
+        let clock = VirtualClock::new(simulation.clone());
+        let (arm, envelope) = rig::connect(launch, Box::new(wire), &clock)?;
+        let cameras = rig::cameras(launch, |spec| simulation.camera(spec));
+        let mut station = Station::enable(Box::new(arm), envelope, cameras, self.stop.clone(), &clock)?;
+
+        let [task, condition, policy] = [attempt.task.0, attempt.condition.0, attempt.policy.0].map(String::clone);
+        let episode = format!("episodes/{index:05}-{task}-{condition}-{policy}-layout{}.mcap", attempt.layout);
+        let (assignment, context) =
+            (attempt.assignment(simulation.scene()), attempt.context(&contender.description, "lockstep"));
+        let sinks = Sinks::open(launch, self.network.as_ref(), &self.folder, &episode, &assignment, context)?;
+        let mut judge = Judge::default();
+        let observe = |tick| -> ControlFlow<()> {
+            simulation.show(&mut judge);
+            sinks.take(tick)
+        };
+        let summary = contender.policy.lend(&simulation, &launch.limits, |policy| {
+            lockstep::run(&mut station, &clock, policy, &assignment, observe)
+        })?;
+        contender.inference.merge(&summary.inference);
+
+        let verdict = judge.verdict();
+        let trial = Trial {
+            task,
+            condition,
+            policy,
+            layout: attempt.layout,
+            success: verdict.success && summary.fault.is_none(),
+        };
+        let mut entry = json!(trial);
+        entry["start_distance"] = json!(verdict.start_distance);
+        entry["final_distance"] = json!(verdict.final_distance);
+        entry["ticks"] = json!(summary.ticks);
+        entry["starved_ticks"] = json!(summary.starved_ticks);
+        entry["interventions"] = json!(summary.interventions);
+        entry["fault"] = json!(summary.fault.as_ref().map(ToString::to_string));
+        entry["stopped"] = json!(summary.stopped);
+        entry["episode"] = json!(sinks.finish(&entry)?);
+        match summary.fault {
+            _ if summary.stopped => return Ok(None),
+            Some(fault) if fault.is_policys() => tracing::warn!("trial {index} is a failure: {fault}"),
+            Some(fault) => bail!("the simulated rig failed in trial {index}: {fault}"),
+            None => {}
+        }
+        self.ledger.append(&entry).context("cannot write the ledger")?;
+        Ok(Some(trial))
+    }
+}
+
+fn tabulate(results: &Results) -> String {
+    let mut cells = vec![["task", "condition", "policy", "successes", "rate", "95% Wilson interval"].map(String::from)];
+    cells.extend(results.cells.iter().map(|cell| {
+        let [low, high] = cell.interval.map(|limit| limit * 100.0);
+        [
+            cell.task.clone(),
+            cell.condition.clone(),
+            cell.policy.clone(),
+            format!("{:>4}/{}", cell.successes, cell.trials),
+            format!("{:3.0}%", 100.0 * cell.successes as f64 / cell.trials as f64),
+            format!("{low:5.1}% to {high:5.1}%"),
+        ]
+    }));
+    let mut comparisons =
+        vec![["task", "condition", "policies", "difference", "95% interval", "p, uncorrected"].map(String::from)];
+    comparisons.extend(results.comparisons.iter().map(|comparison| {
+        let [low, high] = comparison.interval.map(|limit| limit * 100.0);
+        [
+            comparison.task.clone(),
+            comparison.condition.clone(),
+            format!("{} less {}", comparison.a, comparison.b),
+            format!("{:+.0} points", comparison.difference * 100.0),
+            format!("{low:+.1} to {high:+.1}"),
+            if comparison.p < 0.001 { format!("{:.1e}", comparison.p) } else { format!("{:.3}", comparison.p) },
+        ]
+    }));
+    table(&cells) + &if results.comparisons.is_empty() { String::new() } else { format!("\n{}", table(&comparisons)) }
+}
+
+/// The virtual clock waits for the policy, so say when a real one would not have.
+fn delays(launch: &Launch, contenders: &[Contender]) -> String {
+    let lines = launch.policies.iter().zip(contenders).filter_map(|((name, setup), contender)| {
+        let (provider, measured) = (contender.description.provider?, contender.inference.percentiles().p50);
+        let warning = match measured / 1000.0 > (setup.delay + SERVO_PERIOD).as_secs_f64() {
+            true => format!("; set policies.{name}.delay_ms to see how it does with its real delay"),
+            false => String::new(),
+        };
+        Some(format!(
+            "{name}: inference took {measured:.1} ms (median) on {provider}, simulated as {} ms{warning}\n",
+            setup.delay.as_millis()
+        ))
+    });
+    lines.collect()
+}

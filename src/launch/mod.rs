@@ -1,0 +1,146 @@
+//! The launch file, parsed once into a setup that cannot be invalid. `docs/launch.md` lists the keys.
+
+mod hardware;
+mod policy;
+mod section;
+mod source;
+mod study;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use chanter_drivers::sim::{CameraSpec, Condition};
+use chanter_runtime::Limits;
+use chanter_trials::Plan;
+use indexmap::IndexMap;
+
+pub use hardware::{ArmSetup, BusAddress, MODELS};
+pub use policy::{PROVIDERS, PolicyKind, PolicySetup};
+use section::{Parsed, Section};
+pub use section::{called, spellings, suggest};
+use source::Source;
+pub use study::TaskSetup;
+
+use crate::BadInput;
+
+/// Forty times the largest study planned for.
+const MAX_TRIALS: usize = 1_000_000;
+
+#[derive(clap::Args)]
+pub struct LaunchArguments {
+    /// The launch file; `chanter init` writes examples
+    pub launch: PathBuf,
+
+    /// Override a key of the launch file, as in --set trials.layouts=100
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+}
+
+pub struct Launch {
+    pub path: PathBuf,
+    pub text: Arc<str>,
+    pub overrides: Vec<String>,
+    pub name: String,
+    pub arm: ArmSetup,
+    pub limits: Limits,
+    pub cameras: IndexMap<String, CameraSpec>,
+    /// The zenoh endpoint, unless the network is off.
+    pub listen: Option<String>,
+    /// `None` when recording is off.
+    pub jpeg_quality: Option<u8>,
+    pub policies: IndexMap<String, PolicySetup>,
+    pub tasks: IndexMap<String, TaskSetup>,
+    pub conditions: IndexMap<String, Condition>,
+    pub plan: Plan,
+}
+
+impl LaunchArguments {
+    pub fn read(&self) -> Parsed<Launch> {
+        Launch::parse(&Source::read(&self.launch, &self.set)?)
+    }
+}
+
+impl Launch {
+    fn parse(source: &Source) -> Parsed<Self> {
+        const KEYS: &[&str] = &[
+            "name",
+            "arm",
+            "limits",
+            "sim",
+            "cameras",
+            "network",
+            "recording",
+            "policies",
+            "tasks",
+            "conditions",
+            "trials",
+        ];
+        let table = source.parse()?;
+        let root = Section::root(source, &table, KEYS)?;
+
+        let limits = hardware::limits(&root)?;
+        let arm = hardware::arm(&root, &limits)?;
+        let cameras = hardware::cameras(&root)?;
+        let policies = policy::policies(&root, &cameras)?;
+        let (tasks, conditions) = (study::tasks(&root)?, study::conditions(&root)?);
+
+        let trials = root.section("trials", &["layouts", "seed"])?;
+        let plan = Plan {
+            tasks: tasks.len(),
+            conditions: conditions.len(),
+            policies: policies.len(),
+            layouts: trials.whole("layouts", 1..=100_000)?.unwrap_or(25) as usize,
+            seed: trials.whole("seed", 0..=i64::MAX as u64)?.unwrap_or(1),
+        };
+        if plan.count() > MAX_TRIALS {
+            return Err(trials.error(&format!(
+                "that makes {} trials, and the limit is {MAX_TRIALS}. Use fewer layouts",
+                plan.count()
+            )));
+        }
+
+        let recording = root.section("recording", &["enabled", "jpeg_quality"])?;
+        let jpeg_quality = recording.whole("jpeg_quality", 30..=100)?.unwrap_or(90) as u8;
+        Ok(Self {
+            path: source.path.clone(),
+            text: source.text.as_str().into(),
+            overrides: source.overrides().map(String::from).collect(),
+            name: root.name("name")?.unwrap_or("station").into(),
+            listen: listen(&root)?,
+            jpeg_quality: recording.flag("enabled")?.unwrap_or(true).then_some(jpeg_quality),
+            arm,
+            limits,
+            cameras,
+            policies,
+            tasks,
+            conditions,
+            plan,
+        })
+    }
+
+    /// Refuses a file that has no policy or no task.
+    pub fn require_work(&self) -> Parsed<()> {
+        let missing = match (self.policies.is_empty(), self.tasks.is_empty()) {
+            (true, _) => "policy. Add a table such as [policies.intact] with bundle = \"builtin:intact-reach\"",
+            (_, true) => "task. Add a table such as [tasks.reach]",
+            _ => return Ok(()),
+        };
+        Err(BadInput(format!("{}: there is no {missing}", self.path.display())))
+    }
+
+    pub fn camera_specs(&self) -> Vec<CameraSpec> {
+        self.cameras.values().copied().collect()
+    }
+}
+
+fn listen(root: &Section) -> Parsed<Option<String>> {
+    let network = root.section("network", &["listen"])?;
+    match network.text("listen")?.unwrap_or("tcp/127.0.0.1:7447") {
+        off if off.eq_ignore_ascii_case("off") => Ok(None),
+        endpoint if chanter_network::is_endpoint(endpoint) => Ok(Some(endpoint.into())),
+        _ => Err(network.error_at("listen", "network.listen must look like \"tcp/127.0.0.1:7447\", or be \"off\"")),
+    }
+}
+
+#[cfg(test)]
+mod tests;
