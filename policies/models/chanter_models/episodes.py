@@ -1,0 +1,103 @@
+"""Reads Chanter's recordings into arrays for training."""
+
+import io
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from mcap.exceptions import McapError
+from mcap.reader import make_reader
+from mcap_protobuf.decoder import DecoderFactory
+from numpy.typing import NDArray
+from PIL import Image
+
+from .errors import BadInput
+
+FORMAT_VERSION = "1"
+
+
+@dataclass
+class Episode:
+    """One row for each tick. Poses are six joints, rad, and the gripper, m."""
+
+    images: NDArray[np.uint8]  # tick, camera, row, column, RGB
+    measured: NDArray[np.float32]
+    executed: NDArray[np.float32]
+
+
+@dataclass
+class Dataset:
+    cameras: list[str]
+    rate_hz: float
+    episodes: list[Episode]
+
+
+class Unusable(Exception):
+    """An episode that is sound as a file but should not be learned from."""
+
+
+def load_episodes(folder: Path, cameras: list[str] | None, image_size: int) -> Dataset:
+    paths = sorted(folder.rglob("*.mcap"))
+    if not paths:
+        raise BadInput(
+            f"there are no .mcap episodes under {folder}. Record some with `chanter trials demonstrations.toml`"
+        )
+    dataset = Dataset(cameras or [], 0.0, [])
+    for number, path in enumerate(paths, 1):
+        try:
+            dataset.episodes.append(read_episode(path, dataset, image_size))
+        except Unusable as reason:
+            print(f"leaving out {path}: {reason}", file=sys.stderr)
+        if number % 250 == 0 or number == len(paths):
+            print(f"read {number} of {len(paths)} episodes", file=sys.stderr)
+    if not dataset.episodes:
+        raise BadInput(f"none of the {len(paths)} episodes under {folder} is usable, for the reasons above")
+    return dataset
+
+
+def read_episode(path: Path, dataset: Dataset, image_size: int) -> Episode:
+    """The first episode read gives `dataset` its rate, and its cameras if it has none."""
+    with path.open("rb") as file:
+        try:
+            reader = make_reader(file, decoder_factories=[DECODER])
+            metadata = {record.name: record.metadata for record in reader.iter_metadata()}
+        except (McapError, ValueError, OSError) as error:
+            raise Unusable("it is cut short, or not an MCAP file") from error
+        if "chanter.outcome" not in metadata:
+            raise Unusable("it is not a finished Chanter episode")
+        header = metadata["chanter.episode"]
+        if header["format"] != FORMAT_VERSION:
+            raise BadInput(
+                f"{path} is format {header['format']}, and this reads {FORMAT_VERSION}. Update chanter-models"
+            )
+
+        recorded = json.loads(header["cameras"])
+        dataset.cameras, dataset.rate_hz = dataset.cameras or recorded, float(header["rate_hz"])
+        if not recorded or not set(dataset.cameras) <= set(recorded):
+            raise BadInput(f"{path} has the cameras {recorded}, not {dataset.cameras or 'any'}. Choose with --cameras")
+        states = [json.loads(message.data) for _, _, message in reader.iter_messages(topics=["/state"])]
+        if len(states) < 2 or any(
+            state["tick"] != tick or state["mode"] == "fault" for tick, state in enumerate(states)
+        ):
+            raise Unusable("it has a fault, a missing tick or no motion")
+
+        views: dict[str, list[NDArray[np.uint8]]] = {f"/camera/{name}/image": [] for name in dataset.cameras}
+        for _, channel, _, image in reader.iter_decoded_messages(topics=list(views)):
+            views[channel.topic].append(shrink(image.data, image_size))
+
+    def poses(rows: list[dict[str, list[float]]]) -> NDArray[np.float32]:
+        return np.array([[*row["joints"], row["gripper"]] for row in rows], dtype=np.float32)
+
+    images = np.stack([np.stack(view) for view in views.values()], axis=1)
+    return Episode(images, poses(states), poses([state["executed"] for state in states]))
+
+
+def shrink(jpeg: bytes, size: int) -> NDArray[np.uint8]:
+    """With the filter that Chanter uses at run time."""
+    return np.asarray(Image.open(io.BytesIO(jpeg)).resize((size, size), Image.Resampling.BILINEAR))
+
+
+# Shared, so that each schema is compiled once.
+DECODER = DecoderFactory()
