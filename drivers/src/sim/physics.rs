@@ -124,3 +124,31 @@ fn collider(shape: Shape) -> ColliderBuilder {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sim::layout::BLOCK_SIZE;
+
+    /// Closes on a block of 30 g, lifts the gripper 10 cm, waits ten seconds, and says how far the block came up.
+    fn lift(effort: f64) -> f64 {
+        let base_from_object = Pose::translation(0.3, 0.002, BLOCK_SIZE / 2.0);
+        let block = Object { shape: Shape::Box(Vector3::repeat(BLOCK_SIZE / 2.0)), colour: [0; 3], base_from_object };
+        let flange = |rise: f64| {
+            Pose::new(Vector3::new(0.3, 0.0, TOOL_LENGTH + 0.009 + rise), Vector3::y() * std::f64::consts::PI)
+        };
+        let mut physics = Physics::new(&[block], &flange(0.0), 0.05);
+        for step in 0..2600 {
+            let effort = if step < 200 { 1.0 } else { effort };
+            physics.step(&flange((f64::from(step - 400) / 2000.0).clamp(0.0, 0.1)), 0.0, effort);
+        }
+        physics.object_poses()[0].translation.z - BLOCK_SIZE / 2.0
+    }
+
+    /// With two fingers and a friction of 0.9, its weight needs 0.16 N on each.
+    #[test]
+    fn a_block_is_held_by_friction_alone() {
+        assert!((lift(1.0) - 0.1).abs() < 0.002, "{}", lift(1.0));
+        assert!(lift(0.01).abs() < 0.002, "{}", lift(0.01));
+    }
+}

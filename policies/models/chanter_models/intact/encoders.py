@@ -1,7 +1,5 @@
 """From one standardised image to one feature vector."""
 
-from itertools import pairwise
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -25,8 +23,8 @@ class VitLayer(nn.Module):
         normed = self.attention_norm(tokens)
         mixed = attend(self.query(normed[:, :kept]), self.key(normed), self.value(normed), self.heads)
         tokens = tokens[:, :kept] + self.merge(mixed)
-        tokens = tokens + self.down(F.gelu(self.up(self.mlp_norm(tokens))))
-        return tokens
+        change: Tensor = self.down(F.gelu(self.up(self.mlp_norm(tokens))))
+        return tokens + change
 
 
 class Vit(nn.Module):
@@ -52,11 +50,11 @@ class Vit(nn.Module):
 
 def small_cnn(image_size: int, width: int) -> nn.Module:
     """Not the paper's: it learns a reach in minutes on a CPU, where a ViT needs far longer."""
-    channels = [3, 16, 32, 64, 64]
-    stages = [
-        nn.Sequential(
-            nn.Conv2d(inputs, outputs, 3, stride=2, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()
-        )
-        for inputs, outputs in pairwise(channels)
+    # The first layer takes whole patches: large early activations cost more time than their arithmetic does.
+    convolutions = [
+        nn.Conv2d(3, 32, 4, stride=4, bias=False),
+        nn.Conv2d(32, 64, 3, stride=2, padding=1, bias=False),
+        nn.Conv2d(64, 64, 3, stride=2, padding=1, bias=False),
     ]
-    return nn.Sequential(*stages, nn.Flatten(), nn.Linear(channels[-1] * (image_size // 16) ** 2, width))
+    stages = [nn.Sequential(layer, nn.BatchNorm2d(layer.out_channels), nn.ReLU(inplace=True)) for layer in convolutions]
+    return nn.Sequential(*stages, nn.Flatten(), nn.Linear(64 * (image_size // 16) ** 2, width))

@@ -88,7 +88,7 @@ def export(policy: TrainedPolicy, folder: Path) -> None:
         "predict": Graph(Predict(policy), window, "next"),
     }
     preprocessing = {"width": size, "height": size, "mean": IMAGE_MEAN, "std": IMAGE_STD}
-    manifest = {
+    manifest: dict[str, object] = {
         "family": "intact",
         "source": policy.source,
         "cameras": [{"name": name, **preprocessing} for name in policy.cameras],

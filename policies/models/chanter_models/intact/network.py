@@ -64,8 +64,8 @@ class PredictorLayer(nn.Module):
         parts = steering.chunk(6, dim=-1)
         query, key, value = self.qkv(self.attention_norm(steer(*parts[0:2]))).chunk(3, dim=-1)
         tokens = tokens + parts[2] * self.merge(attend(query, key, value, self.heads, causal=True))
-        tokens = tokens + parts[5] * self.down(F.gelu(self.up(self.mlp_norm(steer(*parts[3:5])))))
-        return tokens
+        change: Tensor = self.down(F.gelu(self.up(self.mlp_norm(steer(*parts[3:5])))))
+        return tokens + parts[5] * change
 
 
 class Predictor(nn.Module):

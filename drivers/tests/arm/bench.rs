@@ -1,0 +1,170 @@
+//! An emulated arm on a bus that tests can watch and tamper with.
+
+use std::cell::{Cell, RefCell};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chanter_drivers::can::{Bus, CanFrame, Wire};
+use chanter_drivers::piper::{ConnectError, Emulator, EmulatorSettings, HostFrame, Piper, Request};
+use chanter_runtime::kinematics::Model;
+use chanter_runtime::{
+    Assignment, Camera, Clock, JointState, Limits, Policy, PolicyError, Rows, Station, Stop, Summary, TickRecord, Time,
+    lockstep,
+};
+
+pub const OVER_TABLE: JointState = JointState { joints: [0.0, 1.5, -1.1, 0.0, 1.0, 0.0], gripper: 0.03 };
+
+type Tamper = Box<dyn FnMut(CanFrame) -> Option<CanFrame>>;
+
+pub struct Bench {
+    pub arm: RefCell<Emulator>,
+    pub stop: Stop,
+    now: Cell<Time>,
+    next_step: Cell<Time>,
+    /// The middle of the bus: one end towards the arm, one towards the host.
+    ends: RefCell<(Wire, Wire, Wire)>,
+    host: Cell<Option<Wire>>,
+    tamper: RefCell<Tamper>,
+    sent: RefCell<Vec<(Time, Request)>>,
+}
+
+impl Bench {
+    pub fn new(arm: Emulator) -> Self {
+        let ((arm_end, to_arm), (to_host, host)) = (Wire::pair(), Wire::pair());
+        Self {
+            arm: arm.into(),
+            stop: Stop::default(),
+            now: Cell::default(),
+            next_step: Cell::default(),
+            ends: (arm_end, to_arm, to_host).into(),
+            host: Some(host).into(),
+            tamper: RefCell::new(Box::new(Some)),
+            sent: RefCell::default(),
+        }
+    }
+
+    pub fn folded() -> Self {
+        Self::new(Emulator::new(&EmulatorSettings::default()))
+    }
+
+    pub fn over_table() -> Self {
+        Self::new(Emulator::holding(&EmulatorSettings::default(), &OVER_TABLE))
+    }
+
+    /// Changes or drops frames on their way from the arm.
+    pub fn tamper(&self, change: impl FnMut(CanFrame) -> Option<CanFrame> + 'static) {
+        *self.tamper.borrow_mut() = Box::new(change);
+    }
+
+    /// Changes the bytes of every frame with one ID.
+    pub fn rewrite(&self, id: u16, change: impl Fn(&mut [u8; 8]) + 'static) {
+        self.tamper(move |mut frame| {
+            if frame.id == id {
+                change(&mut frame.data);
+            }
+            Some(frame)
+        });
+    }
+
+    /// As another node on the bus would: both the arm and the host hear it.
+    pub fn interject(&self, request: Request) {
+        let (_, to_arm, to_host) = &mut *self.ends.borrow_mut();
+        to_arm.send(&[request.encode()]).unwrap();
+        to_host.send(&[request.encode()]).ok();
+    }
+
+    pub fn pose(&self) -> JointState {
+        self.arm.borrow().state()
+    }
+
+    /// What the host has sent since `start`.
+    pub fn sent_since(&self, start: Time) -> Vec<Request> {
+        self.sent.borrow().iter().filter(|(time, _)| *time > start).map(|(_, request)| *request).collect()
+    }
+
+    pub fn connect(&self) -> Result<Piper, ConnectError> {
+        Piper::connect(Box::new(self.host.take().expect("connect only once")), self)
+    }
+
+    pub fn enable_with(&self, cameras: Vec<(Arc<str>, Box<dyn Camera>)>) -> Result<Station, ConnectError> {
+        let mut arm = self.connect()?;
+        let envelope = arm.fit(Model::Piper, &Limits::default())?;
+        Ok(Station::enable(Box::new(arm), envelope, cameras, self.stop.clone(), self)?)
+    }
+
+    pub fn enable(&self) -> Result<Station, ConnectError> {
+        self.enable_with(Vec::new())
+    }
+
+    /// Runs `policy`, calling `at_tick` after each tick.
+    pub fn run(
+        &self,
+        station: &mut Station,
+        assignment: &Assignment,
+        policy: impl FnMut(&chanter_runtime::Request) -> Result<Rows, PolicyError>,
+        mut at_tick: impl FnMut(u64),
+    ) -> (Summary, Vec<TickRecord>) {
+        let mut records = Vec::new();
+        let summary = lockstep::run(station, self, &mut Scripted(policy), assignment, |record| {
+            at_tick(record.observation.tick);
+            records.push(record);
+            ControlFlow::Continue(())
+        });
+        (summary.unwrap(), records)
+    }
+}
+
+impl Clock for Bench {
+    fn now(&self) -> Time {
+        self.now.get()
+    }
+
+    fn sleep_until(&self, deadline: Time) {
+        let (arm_end, to_arm, to_host) = &mut *self.ends.borrow_mut();
+        while let Some(frame) = to_host.receive().unwrap() {
+            let Some(HostFrame::Request(request)) = HostFrame::decode(&frame) else {
+                panic!("the host sent {frame:?}")
+            };
+            self.sent.borrow_mut().push((self.now(), request));
+            to_arm.send(&[frame]).unwrap();
+        }
+        while self.next_step.get() <= deadline {
+            self.arm.borrow_mut().step(arm_end, None).unwrap();
+            while let Some(frame) = to_arm.receive().unwrap() {
+                to_host.send(self.tamper.borrow_mut()(frame).as_slice()).ok();
+            }
+            self.next_step.set(self.next_step.get() + Emulator::STEP);
+        }
+        self.now.set(self.now().max(deadline));
+    }
+}
+
+struct Scripted<F>(F);
+
+impl<F: FnMut(&chanter_runtime::Request) -> Result<Rows, PolicyError>> Policy for Scripted<F> {
+    fn act(&mut self, request: &chanter_runtime::Request) -> Result<Rows, PolicyError> {
+        self.0(request)
+    }
+}
+
+pub fn assignment(ticks: u64, delay_ms: u64) -> Assignment {
+    Assignment {
+        goal: Arc::default(),
+        seed: 0,
+        ticks,
+        delay: Duration::from_millis(delay_ms),
+        timeout: Duration::from_secs(2),
+    }
+}
+
+/// Where `sweep` wants the arm at a tick: joint 1 turns at 0.3 rad/s.
+pub fn swept(tick: u64) -> JointState {
+    let mut pose = OVER_TABLE;
+    pose.joints[0] = 0.03 * tick as f64;
+    pose
+}
+
+pub fn sweep(request: &chanter_runtime::Request) -> Result<Rows, PolicyError> {
+    Ok((1..=20).map(|ahead| swept(request.observation.tick + ahead)).collect())
+}

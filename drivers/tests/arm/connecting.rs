@@ -1,0 +1,138 @@
+use std::time::Duration;
+
+use chanter_drivers::piper::{Emulator, EmulatorSettings, Firmware, Request};
+use chanter_runtime::kinematics::{JointZero, Kinematics, Model};
+use chanter_runtime::{Clock, Limits, Time};
+
+use crate::bench::{Bench, OVER_TABLE};
+
+fn is_query(request: &Request) -> bool {
+    use Request::*;
+    matches!(request, QueryFirmware | QueryLimits { .. } | QueryCollisionLevels | QueryGripperParameters)
+}
+
+/// The refusal's words. Nothing but queries may have been sent.
+fn refusal(bench: &Bench) -> String {
+    let error = bench.enable().err().expect("the arm was enabled");
+    bench.sleep(Duration::from_millis(10));
+    assert!(bench.sent_since(Time::ZERO).iter().all(is_query), "{:?}", bench.sent_since(Time::ZERO));
+    error.to_string()
+}
+
+fn with_settings(settings: EmulatorSettings) -> Bench {
+    Bench::new(Emulator::new(&settings))
+}
+
+#[test]
+fn connecting_listens_first_and_sends_only_queries() {
+    let bench = Bench::folded();
+    let arm = bench.connect().unwrap();
+    assert_eq!(arm.identity().firmware, Firmware(1, 8, 2));
+    let sent = bench.sent_since(Time::ZERO);
+    assert!(!sent.is_empty() && sent.iter().all(is_query));
+    assert_eq!(bench.sent_since(Time::ZERO + Duration::from_millis(100)), sent);
+}
+
+#[test]
+fn enabling_leaves_the_arm_where_it_stands_whatever_target_it_had() {
+    let bench = Bench::folded();
+    // An earlier program left a far target and the mode to run it, without torque.
+    bench.interject(Request::JointTarget { pair: 0, angles: [90_000, 60_000] });
+    bench.interject(Request::Mode { control: 1, movement: 1, speed_percent: 100, mount: 0 });
+    bench.sleep(Duration::from_secs(1));
+    let bench = Bench::new(bench.arm.into_inner());
+    let before = bench.pose();
+
+    bench.enable().unwrap();
+    for _ in 0..100 {
+        bench.sleep(Duration::from_millis(10));
+        // It rests two degrees outside its limits, and is drawn in.
+        assert!(bench.pose().distance(&before) < 0.04, "{:?}", bench.pose());
+    }
+    assert_eq!(bench.arm.borrow().condition(), "enabled, following joint targets");
+}
+
+#[test]
+fn an_arm_that_was_reset_is_enabled_though_it_ignores_the_first_request() {
+    let bench = Bench::folded();
+    bench.interject(Request::Reset);
+    bench.sleep(Duration::from_secs(1));
+    let bench = Bench::new(bench.arm.into_inner());
+    bench.enable().unwrap();
+    assert_eq!(bench.arm.borrow().condition(), "enabled, following joint targets");
+}
+
+#[test]
+fn enabling_an_arm_that_is_holding_neither_moves_it_nor_turns_its_gripper_off() {
+    let bench = Bench::over_table();
+    bench.enable().unwrap();
+    bench.sleep(Duration::from_secs(1));
+    assert!(bench.pose().distance(&OVER_TABLE) < 0.005);
+    assert_eq!(bench.pose().gripper, OVER_TABLE.gripper);
+    assert!(
+        !bench.sent_since(Time::ZERO).iter().any(|request| matches!(request, Request::Gripper { enable: false, .. }))
+    );
+}
+
+#[test]
+fn a_silent_arm_is_not_taken_for_one_at_zero() {
+    let bench = Bench::folded();
+    bench.tamper(|_| None);
+    assert!(refusal(&bench).contains("no status (0x2A1) from the arm"));
+    assert_eq!(bench.sent_since(Time::ZERO), []);
+}
+
+#[test]
+fn with_another_sender_on_the_bus_nothing_is_sent() {
+    let bench = Bench::over_table();
+    bench.interject(Request::Gripper { opening: 0, effort: 1000, enable: true, clear_error: false });
+    assert!(refusal(&bench).contains("something else is commanding the arm (CAN ID 0x159)"));
+    assert_eq!(bench.sent_since(Time::ZERO), []);
+}
+
+#[test]
+fn what_the_arm_says_of_itself_can_forbid_enabling() {
+    type Change = fn(&mut [u8; 8]);
+    let cases: [(u16, Change, &str); 5] = [
+        (0x2A1, |status| status[0] = 2, "teach mode"),
+        (0x2A1, |status| status[1] = 1, "an emergency stop"),
+        (0x473, |limits| limits[1..].fill(0xFF), "limits read -0.1 to -0.1 degrees"),
+        (0x47E, |gripper| gripper[1] = 0, "gripper range is set to 0 mm"),
+        (0x2A5, |angles| angles[4..].copy_from_slice(&(-40_000i32).to_be_bytes()), "joint 2 reads -40.0 degrees"),
+    ];
+    for (id, change, words) in cases {
+        let bench = Bench::folded();
+        bench.rewrite(id, change);
+        let message = refusal(&bench);
+        assert!(message.contains(words), "{message}");
+    }
+}
+
+#[test]
+fn shifted_feedback_is_diagnosed() {
+    let bench = Bench::folded();
+    bench.tamper(|mut frame| {
+        frame.id += if frame.id >> 4 == 0x2A { 0x100 } else { 0 };
+        Some(frame)
+    });
+    assert!(refusal(&bench).contains("moved to CAN ID 0x3A1"));
+}
+
+#[test]
+fn old_firmware_and_another_model_are_refused() {
+    let default = EmulatorSettings::default;
+    assert!(
+        refusal(&with_settings(EmulatorSettings { firmware: Firmware(1, 4, 9), ..default() })).contains("S-V1.4-9")
+    );
+    assert!(refusal(&with_settings(EmulatorSettings { model: Model::PiperH, ..default() })).contains("Set arm.model"));
+}
+
+#[test]
+fn the_firmware_decides_the_joint_zeros() {
+    for (firmware, zero) in [(Firmware(1, 6, 2), JointZero::Early), (Firmware(1, 6, 3), JointZero::Current)] {
+        let bench = with_settings(EmulatorSettings { firmware, ..EmulatorSettings::default() });
+        let envelope = bench.connect().unwrap().fit(Model::Piper, &Limits::default()).unwrap();
+        let expected = Kinematics::new(Model::Piper, zero).base_from_flange(&OVER_TABLE.joints);
+        assert_eq!(envelope.kinematics.base_from_flange(&OVER_TABLE.joints), expected);
+    }
+}

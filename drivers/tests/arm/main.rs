@@ -1,0 +1,7 @@
+//! The shipping driver and control loop against the emulator, on a virtual clock.
+
+mod bench;
+mod connecting;
+mod emulator;
+mod motion;
+mod stopping;

@@ -1,0 +1,161 @@
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chanter_drivers::piper::{Emulator, EmulatorSettings, Request};
+use chanter_runtime::{Camera, Clock, Fault, Frame, Image, JointState, Limits, Mode, PolicyError, Rows, Summary, Time};
+
+use crate::bench::{Bench, OVER_TABLE, assignment, sweep, swept};
+
+/// Nothing that drops the arm was ever sent, and it stays up where it is, enabled, with its grip.
+fn assert_holding(bench: &Bench) {
+    let stopped = bench.pose();
+    bench.sleep(Duration::from_secs(5));
+    assert!(bench.pose().distance(&stopped) < Limits::default().lead(), "it went on to {:?}", bench.pose());
+    assert!((bench.pose().joints[1] - OVER_TABLE.joints[1]).abs() < 0.01);
+    assert_eq!(bench.pose().gripper, OVER_TABLE.gripper);
+    assert_eq!(bench.arm.borrow().condition(), "enabled, following joint targets");
+    let drops =
+        |request: &Request| matches!(request, Request::Reset | Request::Disable { .. } | Request::EmergencyStop);
+    assert!(!bench.sent_since(Time::ZERO).iter().any(drops));
+}
+
+/// Sweeps, with something going wrong after tick 10.
+fn sweep_until(bench: &Bench, upset: impl Fn(&Bench)) -> Summary {
+    let at_tick = |tick| {
+        if tick == 10 {
+            upset(bench);
+        }
+    };
+    let (summary, _) = bench.run(&mut bench.enable().unwrap(), &assignment(40, 0), sweep, at_tick);
+    assert!(summary.ticks < 25, "it ran on");
+    summary
+}
+
+fn words(summary: &Summary) -> String {
+    summary.fault.as_ref().expect("there was no fault").to_string()
+}
+
+#[test]
+fn the_end_of_a_motion_holds() {
+    let bench = Bench::over_table();
+    bench.run(&mut bench.enable().unwrap(), &assignment(10, 0), sweep, |_| ());
+    assert_holding(&bench);
+}
+
+#[test]
+fn a_stop_latches_the_measured_pose_at_the_next_servo_step() {
+    let settings = EmulatorSettings { sag: 0.002, ..EmulatorSettings::default() };
+    let bench = Bench::new(Emulator::holding(&settings, &OVER_TABLE));
+    let asked = Cell::new((Time::ZERO, OVER_TABLE));
+    let summary = sweep_until(&bench, |bench| {
+        bench.stop.request();
+        asked.set((bench.now(), bench.pose()));
+    });
+    assert!(summary.stopped && summary.fault.is_none());
+
+    let (time, pose) = asked.get();
+    let mut targets = bench.sent_since(time);
+    targets.retain(|request| matches!(request, Request::JointTarget { pair: 0, .. }));
+    // The same target every time, though the arm sags away from it.
+    assert!(targets.len() >= 10 && targets.iter().all(|target| *target == targets[0]), "{targets:?}");
+    let Request::JointTarget { angles, .. } = targets[0] else { unreachable!() };
+    assert!((f64::from(angles[0]) / 1000.0 - pose.joints[0].to_degrees()).abs() < 0.2);
+}
+
+#[test]
+fn a_policy_that_fails_in_any_way_holds() {
+    type Failure = fn() -> Result<Rows, PolicyError>;
+    let failures: [(Failure, &str); 3] = [
+        (|| Ok([swept(11), JointState { gripper: f64::NAN, ..swept(12) }].into_iter().collect()), "NaN"),
+        (|| Err("out of memory".into()), "the policy failed: out of memory"),
+        (|| panic!("a bug"), "it panicked"),
+    ];
+    for (failure, expected) in failures {
+        let bench = Bench::over_table();
+        let policy =
+            |request: &chanter_runtime::Request| if request.observation.tick < 10 { sweep(request) } else { failure() };
+        let (summary, records) = bench.run(&mut bench.enable().unwrap(), &assignment(40, 0), policy, |_| ());
+        assert!(words(&summary).contains(expected));
+        assert_eq!((records.len(), records[11].mode), (12, Mode::Fault));
+        assert_holding(&bench);
+    }
+}
+
+#[test]
+fn a_policy_that_never_answers_times_out() {
+    let bench = Bench::over_table();
+    let (summary, _) = bench.run(&mut bench.enable().unwrap(), &assignment(40, 60_000), sweep, |_| ());
+    assert_eq!(summary.fault, Some(Fault::PolicyTimeout(Duration::from_secs(2))));
+    assert_holding(&bench);
+}
+
+#[test]
+fn a_panic_in_the_loop_holds() {
+    let bench = Bench::over_table();
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| sweep_until(&bench, |_| panic!("a bug"))));
+    assert!(outcome.is_err());
+    let stopped = bench.pose();
+    assert_holding(&bench);
+    // Left to finish its last target, it would have gone on by a degree.
+    assert!(bench.pose().distance(&stopped) < 0.005);
+}
+
+#[test]
+fn stale_feedback_holds_the_last_command() {
+    let bench = Bench::over_table();
+    let summary = sweep_until(&bench, |bench| bench.tamper(|frame| (frame.id != 0x2A6).then_some(frame)));
+    assert!(words(&summary).starts_with("no angles of joints 3 and 4 (0x2A6) from the arm for 1"));
+    assert_holding(&bench);
+}
+
+#[test]
+fn a_status_code_is_a_fault_even_without_error_bits() {
+    let bench = Bench::over_table();
+    assert!(
+        words(&sweep_until(&bench, |bench| bench.rewrite(0x2A1, |status| status[1] = 4))).contains("beyond its limits")
+    );
+    assert_holding(&bench);
+}
+
+#[test]
+fn a_blocked_joint_is_never_led_by_more_than_the_lead() {
+    let bench = Bench::over_table();
+    let summary = sweep_until(&bench, |bench| bench.arm.borrow_mut().block_joint(0, true));
+    assert!(
+        matches!(summary.fault, Some(Fault::NotFollowing { joint: 1, lead, .. }) if lead <= Limits::default().lead() + 1e-9)
+    );
+    // Freed, it does not spring ahead.
+    let blocked = bench.pose();
+    bench.arm.borrow_mut().block_joint(0, false);
+    assert_holding(&bench);
+    assert!(bench.pose().distance(&blocked) < 0.005);
+}
+
+#[test]
+fn once_another_sender_appears_nothing_more_is_sent() {
+    let (bench, heard) = (Bench::over_table(), Cell::new(Time::ZERO));
+    let summary = sweep_until(&bench, |bench| {
+        bench.interject(Request::JointTarget { pair: 2, angles: [57_000, 0] });
+        heard.set(bench.now());
+    });
+    assert_eq!(summary.fault, Some(Fault::OtherSender { id: 0x157 }));
+    assert_holding(&bench);
+    assert_eq!(bench.sent_since(heard.get()), []);
+}
+
+#[test]
+fn a_stalled_camera_holds() {
+    struct Stalls(Time);
+    impl Camera for Stalls {
+        fn newest(&mut self, now: Time) -> Arc<Frame> {
+            Arc::new(Frame { image: Image { width: 1, height: 1, rgb: vec![0; 3] }, captured: now.min(self.0) })
+        }
+    }
+    let bench = Bench::over_table();
+    let camera = Box::new(Stalls(Time::ZERO + Duration::from_secs(1)));
+    let (summary, _) =
+        bench.run(&mut bench.enable_with(vec![("wrist".into(), camera)]).unwrap(), &assignment(40, 0), sweep, |_| ());
+    assert!(words(&summary).starts_with("camera \"wrist\": newest frame is "));
+    assert_holding(&bench);
+}

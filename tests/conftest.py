@@ -1,0 +1,54 @@
+import os
+import shutil
+import subprocess
+
+import pytest
+from harness import BINARY, TARGET, VECTORS, chanter, export
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# ONNX Runtime is installed on first use, as for a user, but inside the build folder.
+os.environ["XDG_DATA_HOME"] = str(TARGET / "test-data")
+os.environ.pop("ORT_DYLIB_PATH", None)
+
+
+def pytest_sessionstart():
+    shutil.copy(TARGET / "release/chanter", BINARY)
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    """Every test starts in an empty folder with the example launch files."""
+    monkeypatch.chdir(tmp_path)
+    chanter("init")
+
+
+@pytest.fixture(scope="session")
+def tiny_bundle(tmp_path_factory):
+    """The authors' reference checkpoint, exported. Do not change it."""
+    bundle = tmp_path_factory.mktemp("tiny") / "bundle"
+    assert export(VECTORS / "checkpoint", bundle) == 0
+    return bundle
+
+
+@pytest.fixture
+def start():
+    """Starts the binary in the background, and kills whatever is left at the end."""
+    processes = []
+
+    def start(*arguments, **options):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        processes.append(subprocess.Popen([BINARY, *map(str, arguments)], text=True, **pipes))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture
+def emulator(start):
+    """A running `chanter emulate`, with its terminal as `path`."""
+    process = start("emulate")
+    process.path = process.stdout.readline().strip()
+    return process

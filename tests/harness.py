@@ -1,0 +1,85 @@
+"""Running the real binary, and reading what it leaves with other people's libraries."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+from chanter_models.cli import main as models_main
+from mcap.reader import make_reader
+from mcap_protobuf.decoder import DecoderFactory
+
+ROOT = Path(__file__).parents[1]
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
+# A copy, because `cargo install` replaces the one that was built.
+BINARY = TARGET / "chanter-under-test"
+VECTORS = ROOT / "tests/vectors/intact_tiny"
+
+
+def chanter(*arguments, status=0, env=None):
+    command = [BINARY, *map(str, arguments)]
+    done = subprocess.run(
+        command, capture_output=True, text=True, stdin=subprocess.DEVNULL, env=os.environ | (env or {}), timeout=600
+    )
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def result(*arguments, **options):
+    return json.loads(chanter(*arguments, "--json", **options).stdout)
+
+
+def sets(settings=None):
+    """Launch overrides as flags. The network is off unless they say otherwise."""
+    settings = {"network.listen": "off"} | (settings or {})
+    return [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
+
+
+def models(*arguments):
+    """`chanter-models` in this process, which saves importing PyTorch each time."""
+    return models_main([str(argument) for argument in arguments])
+
+
+def export(checkpoint, bundle, *options):
+    return models("export", checkpoint, bundle, *options)
+
+
+def free_endpoint():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"tcp/127.0.0.1:{probe.getsockname()[1]}"
+
+
+def wait_for(condition, what):
+    """The limit only keeps a failure from hanging; it is no claim about speed."""
+    deadline = time.monotonic() + 60
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+    return value
+
+
+def wait_for_ticks(episode):
+    """Until some have been flushed to a recording."""
+    wait_for(lambda: Path(episode).exists() and b'"mode":"running"' in Path(episode).read_bytes(), "ticks")
+
+
+def ledger(folder):
+    return [json.loads(line) for line in Path(folder, "trials.jsonl").read_text().splitlines()[1:]]
+
+
+class Episode:
+    def __init__(self, path):
+        self.topics, self.schemas = {}, {}
+        decoders = DecoderFactory()
+        with Path(path).open("rb") as file:
+            reader = make_reader(file, validate_crcs=True)
+            self.metadata = {record.name: record.metadata for record in reader.iter_metadata()}
+            self.attachments = {record.name: record.data for record in reader.iter_attachments()}
+            for schema, channel, message in reader.iter_messages():
+                decode = decoders.decoder_for(channel.message_encoding, schema) or json.loads
+                self.topics.setdefault(channel.topic, []).append(decode(message.data))
+                self.schemas[channel.topic] = schema
+        self.states = self.topics["/state"]

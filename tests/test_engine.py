@@ -1,0 +1,86 @@
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+import onnx
+import pytest
+from harness import ROOT, VECTORS, chanter, result
+
+CASE = VECTORS / "cases/no_history.json"
+
+
+@pytest.fixture
+def bundle(tiny_bundle):
+    return Path(shutil.copytree(tiny_bundle, "bundle"))
+
+
+def edit_manifest(bundle, change):
+    manifest = json.loads((bundle / "bundle.json").read_text())
+    change(manifest)
+    (bundle / "bundle.json").write_text(json.dumps(manifest))
+
+
+def test_the_runtime_is_installed_on_first_use_and_only_once(tiny_bundle, tmp_path):
+    fresh = {"XDG_DATA_HOME": str(tmp_path / "data")}
+    assert "installing onnxruntime==" in chanter("infer", tiny_bundle, CASE, env=fresh).stderr
+    library = result("setup", env=fresh | {"PATH": ""})["library"]
+    assert Path(library).is_relative_to(tmp_path / "data")
+
+    elsewhere = {"XDG_DATA_HOME": str(tmp_path / "unused"), "ORT_DYLIB_PATH": library}
+    done = chanter("infer", tiny_bundle, CASE, env=elsewhere)
+    # This build has no GPU providers: `auto` tried them, and says so.
+    assert "runs on cpu, not tensorrt or cuda" in done.stderr and not (tmp_path / "unused").exists()
+
+
+def test_a_failed_installation_says_what_to_do_and_leaves_nothing(tmp_path):
+    errors = chanter(
+        "setup", env={"XDG_DATA_HOME": str(tmp_path), "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "."}, status=1
+    )
+    assert "No matching distribution" in errors.stderr and "run `chanter setup` again" in errors.stderr
+    assert list((tmp_path / "chanter").iterdir()) == []
+    assert "Correct ORT_DYLIB_PATH" in chanter("setup", env={"ORT_DYLIB_PATH": "/absent.so"}, status=1).stderr
+
+
+@pytest.mark.parametrize("provider", ["cuda", "tensorrt"])
+def test_a_provider_asked_for_by_name_is_never_replaced(tiny_bundle, provider):
+    for env in ({}, {"ORT_DYLIB_PATH": result("setup")["library"], "XDG_CACHE_HOME": str(Path.cwd())}):
+        done = chanter("infer", tiny_bundle, CASE, "--provider", provider, env=env, status=1)
+        assert f"provider {provider} cannot run" in done.stderr and done.stdout == ""
+
+
+def test_changed_weights_fail_the_hash_and_then_the_self_check(bundle):
+    model = onnx.load(bundle / "direct.onnx")
+    weights = next(tensor for tensor in model.graph.initializer if tensor.name.endswith("actor.out.weight"))
+    weights.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weights) * 1.01, weights.name))
+    onnx.save(model, bundle / "direct.onnx")
+    assert "direct.onnx has changed" in chanter("infer", bundle, CASE, status=2).stderr
+
+    digest = hashlib.sha256((bundle / "direct.onnx").read_bytes()).hexdigest()
+    edit_manifest(bundle, lambda manifest: manifest["files"].update({"direct.onnx": digest}))
+    assert "direct.onnx: its plan differs from PyTorch's" in chanter("infer", bundle, CASE, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda manifest: manifest.update(format=2), "Update Chanter"),
+        (lambda manifest: manifest["intact"].update(horizon=4), "its manifest implies sizes"),
+        (lambda manifest: manifest["action"]["std"].pop(), "standard deviation"),
+        (lambda manifest: manifest.pop("cameras"), "missing field `cameras`"),
+    ],
+)
+def test_a_manifest_that_does_not_fit_is_refused(bundle, change, words):
+    edit_manifest(bundle, change)
+    assert words in chanter("infer", bundle, CASE, status=2).stderr
+
+
+def test_graphs_are_static_standard_and_free_of_local_paths(tiny_bundle):
+    builtins = list((ROOT / "policies/bundles").iterdir())
+    for graph in (graph for folder in [tiny_bundle, *builtins] for graph in folder.glob("*.onnx")):
+        model = onnx.load(graph)
+        onnx.checker.check_model(model, full_check=True)
+        assert {node.domain for node in model.graph.node} == {""}
+        assert not {node.op_type for node in model.graph.node} & {"If", "Loop", "Shape", "NonZero"}
+        assert b"site-packages" not in graph.read_bytes()
+    assert builtins and all(sum(file.stat().st_size for file in folder.iterdir()) < 5e6 for folder in builtins)
