@@ -56,7 +56,9 @@ def main(scratch: Path) -> None:
         report = report_of(start_demo(scratch / f"run{threads}", 10, *settings, "recording.enabled=false"))
         torch.set_num_threads(threads)
         ours, theirs = report["inference_ms"]["p50"], np.median([pytorch_plan_ms(model) for _ in range(50)])
-        print(f"{threads} threads, {report['provider']}: {ours:.1f} ms; PyTorch on the CPU {theirs:.1f} ms ({theirs / ours:.2f}x)")
+        print(
+            f"{threads} threads, {report['provider']}: {ours:.1f} ms; PyTorch on the CPU {theirs:.1f} ms ({theirs / ours:.2f}x)"
+        )
 
 
 if __name__ == "__main__":

@@ -110,10 +110,11 @@ impl LineStream {
         compose(&mut self.unsent)?;
         let result = if_ready(self.port.write(&self.unsent));
         let written = result.as_ref().map_or(0, |count| count.unwrap_or(0));
-        let complete = written == self.unsent.len();
         let mid_line = if written == 0 { begun > 0 } else { self.unsent[written - 1] != b'\r' };
         let rest = self.unsent[written..].iter().position(|byte| *byte == b'\r').filter(|_| mid_line);
-        self.unsent.truncate(written + rest.map_or(0, |end| end + 1));
+        let accepted = written + rest.map_or(0, |end| end + 1);
+        let complete = accepted == self.unsent.len();
+        self.unsent.truncate(accepted);
         self.unsent.drain(..written);
         result?;
         if complete { Ok(()) } else { Err(super::queue_full()) }

@@ -3,6 +3,7 @@
 //! Where a real arm's behaviour is unknown, this takes the more dangerous reading: a stale or zero target runs
 //! as soon as the mode allows, and the arm falls whenever its torque goes.
 
+use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ const STATUS_EMERGENCY_STOP: u8 = 1;
 const STATUS_OVER_LIMIT: u8 = 4;
 /// The drivers report once in this many steps.
 const DRIVER_DIVIDER: u64 = 5;
+/// Twice what the vendor's SDK asks for on connecting.
+const MAX_ANSWERS: usize = 48;
 /// m/s.
 const GRIPPER_SPEED: f64 = 0.15;
 
@@ -69,6 +72,8 @@ pub struct Emulator {
     collision_levels: [u8; JOINTS],
     gripper_parameters: GripperParameters,
     steps: u64,
+    /// Answers wait for room on the bus; periodic feedback does not.
+    answers: VecDeque<CanFrame>,
     outgoing: Vec<CanFrame>,
 }
 
@@ -104,6 +109,7 @@ impl Emulator {
                 leader_friction: 1,
             },
             steps: 0,
+            answers: VecDeque::new(),
             outgoing: Vec::new(),
         }
     }
@@ -165,6 +171,9 @@ impl Emulator {
         }
         self.advance(fingers);
         self.report();
+        while self.answers.front().is_some_and(|answer| bus.send(&[*answer]).is_ok()) {
+            self.answers.pop_front();
+        }
         // An arm does not care whether anyone is reading.
         bus.send(&self.outgoing).ok();
         self.outgoing.clear();
@@ -200,18 +209,18 @@ impl Emulator {
             Request::Enable { joint } => named(joint).for_each(|index| self.enabled[index] = true),
             Request::Disable { joint } => named(joint).for_each(|index| self.enabled[index] = false),
             Request::QueryLimits { joint } => {
-                named(joint).for_each(|index| self.say(Feedback::Limits(self.limits[index])))
+                named(joint).for_each(|index| self.answer(Feedback::Limits(self.limits[index])))
             }
             Request::QueryAcceleration { joint } => named(joint).for_each(|index| {
-                self.say(Feedback::Acceleration { joint: index as u8 + 1, acceleration: self.accelerations[index] });
+                self.answer(Feedback::Acceleration { joint: index as u8 + 1, acceleration: self.accelerations[index] });
             }),
-            Request::QueryCollisionLevels => self.say(Feedback::CollisionLevels(self.collision_levels)),
-            Request::QueryGripperParameters => self.say(Feedback::GripperParameters(self.gripper_parameters)),
+            Request::QueryCollisionLevels => self.answer(Feedback::CollisionLevels(self.collision_levels)),
+            Request::QueryGripperParameters => self.answer(Feedback::GripperParameters(self.gripper_parameters)),
             Request::QueryFirmware => {
                 // 88 bytes, with the version at byte 60.
                 let text = format!("{:60}{:28}", "H-V1.2-1 emulated", self.firmware.to_string());
                 for part in text.as_bytes().as_chunks::<8>().0 {
-                    self.say(Feedback::FirmwareText(*part));
+                    self.answer(Feedback::FirmwareText(*part));
                 }
             }
             Request::SetLimits(new) => {
@@ -230,7 +239,7 @@ impl Emulator {
             }
         }
         if let id @ (0x474 | 0x475 | 0x47A | 0x47D) = request.encode().id {
-            self.say(Feedback::Acknowledgement { setting: id as u8, zeroed: 0 });
+            self.answer(Feedback::Acknowledgement { setting: id as u8, zeroed: 0 });
         }
     }
 
@@ -299,6 +308,12 @@ impl Emulator {
                 let state = DriverState { voltage: 240, driver_celsius: 35, motor_celsius: 30, flags, bus_current: 0 };
                 self.say(Feedback::Driver { index, state });
             }
+        }
+    }
+
+    fn answer(&mut self, feedback: Feedback) {
+        if self.answers.len() < MAX_ANSWERS {
+            self.answers.push_back(feedback.encode());
         }
     }
 
