@@ -1,15 +1,17 @@
 """Runs the release binary for the benchmarks."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[1]
+BINARY = Path(os.environ.get("CHANTER", ROOT / "target/release/chanter"))
 
 
 def start_demo(out: Path, seconds: float, *settings: str) -> subprocess.Popen[bytes]:
-    command = [ROOT / "target/release/chanter", "run", ROOT / "launch/demo.toml", "--json", "--out", out]
+    command = [BINARY, "run", ROOT / "launch/demo.toml", "--json", "--out", out]
     overrides = [part for setting in settings for part in ("--set", setting)]
     return subprocess.Popen([*map(str, command), "--seconds", str(seconds), *overrides], stdout=subprocess.PIPE)
 
@@ -19,3 +21,7 @@ def report_of(process: subprocess.Popen[bytes]) -> Any:
     if process.returncode:
         raise SystemExit("chanter failed")
     return json.loads(printed)
+
+
+def result(*arguments: object) -> Any:
+    return report_of(subprocess.Popen([BINARY, *map(str, arguments), "--json"], stdout=subprocess.PIPE))

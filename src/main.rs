@@ -1,14 +1,18 @@
 //! The `chanter` binary: one module for each command, the launch file, and the only place where the parts meet.
 
+mod attempt;
+mod claim;
 mod commands;
+mod images;
+mod keyboard;
 mod launch;
 mod output;
 mod policy;
 mod rig;
+mod session;
 mod sinks;
+mod tap;
 mod terminal;
-
-use std::process::ExitCode;
 
 use chanter_policies::LoadError;
 use clap::Parser;
@@ -30,18 +34,20 @@ struct Arguments {
 #[error("{0}")]
 pub struct BadInput(pub String);
 
-fn main() -> ExitCode {
+fn main() {
     // SAFETY: no other thread has been started.
     unsafe { chanter_policies::engine::prepare_process() };
     let arguments = Arguments::parse();
     terminal::start_logging();
 
-    match arguments.command.run(output::Output { json: arguments.json }) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            terminal::say(format_args!("error: {error:#}"));
-            let is_input = error.is::<BadInput>() || matches!(error.downcast_ref(), Some(LoadError::Bundle { .. }));
-            ExitCode::from(if is_input { 2 } else { 1 })
-        }
-    }
+    let Err(error) = arguments.command.run(output::Output { json: arguments.json }) else { exit(0) };
+    terminal::say(format_args!("error: {error:#}"));
+    let is_input = error.is::<BadInput>() || matches!(error.downcast_ref(), Some(LoadError::Bundle { .. }));
+    exit(if is_input { 2 } else { 1 })
+}
+
+/// Skips the native libraries' destructors, which can hang or crash while a stuck camera or model has a thread.
+fn exit(status: i32) -> ! {
+    // SAFETY: every result has been written by now, and standard output is flushed at each line.
+    unsafe { libc::_exit(status) }
 }

@@ -61,6 +61,11 @@ impl RunFolder {
         &self.0
     }
 
+    /// Finds out now, before anything moves, whether the folder can be made.
+    pub fn make(&self) -> Result<()> {
+        self.file("any").map(drop)
+    }
+
     /// The path for a new file, with the folders above it made.
     pub fn file(&self, name: &str) -> Result<PathBuf> {
         let path = self.0.join(name);

@@ -16,7 +16,7 @@ pub struct Description {
     bundle_hash: Option<String>,
     /// `None` for the scripted expert.
     pub provider: Option<Provider>,
-    passed_over: Vec<(Provider, String)>,
+    pub passed_over: Vec<(Provider, String)>,
     declared_delay_ms: f64,
 }
 

@@ -1,104 +1,182 @@
-//! From a launch file's arm and scene to a connected driver and a motion to run.
+//! From a launch file's arm and cameras, real or simulated, to open devices on one clock.
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use chanter_drivers::can::{Bus, Slcan, SocketCan};
-use chanter_drivers::piper::Piper;
-use chanter_drivers::sim::{Condition, Scene};
-use chanter_runtime::kinematics::{JointZero, Kinematics};
-use chanter_runtime::{Assignment, Camera, Clock, Envelope, Goal, seed};
-use chanter_trials::Planned;
-use serde_json::json;
+use anyhow::{Context, Result, anyhow};
+use chanter_drivers::can::{Bus, Slcan, SocketCan, Wire};
+use chanter_drivers::piper::{Connection, Piper};
+use chanter_drivers::sim::{LiveSimulation, Scene, Simulation, VirtualClock};
+use chanter_realsense::{Description, Starting};
+use chanter_runtime::{Arm, Camera, Clock, Envelope, MonotonicClock, Pinhole, Station, Stop};
 
-use crate::launch::{BusAddress, Launch, PolicySetup, TaskSetup};
-use crate::policy::Description;
+use crate::BadInput;
+use crate::launch::{BusAddress, CameraSetup, CameraSource, Launch};
+use crate::tap::Tap;
 
-/// `None` for the simulated arm, whose bus its simulation gives.
-pub fn open_bus(address: &BusAddress) -> Result<Option<Box<dyn Bus>>> {
-    Ok(Some(match address {
-        BusAddress::Sim => return Ok(None),
-        BusAddress::SocketCan(interface) => Box::new(SocketCan::open(interface).map_err(|error| {
-            anyhow::anyhow!(
-                "cannot open the CAN interface {interface}: {error}. Look for it with `ip link`, and bring it up with \
-                 `sudo ip link set {interface} up type can bitrate 1000000`"
-            )
-        })?),
-        BusAddress::Slcan(path) => Box::new(Slcan::open(path).map_err(|error| {
-            anyhow::anyhow!("cannot open {path}: {error}. Check the path, that nothing else is using it, and that you are in the dialout group")
-        })?),
-    }))
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    /// As fast as the CPU allows. Only for a rig with nothing real in it.
+    Virtual,
+    Real,
 }
 
-/// Moves nothing.
-pub fn connect(launch: &Launch, bus: Box<dyn Bus>, clock: &dyn Clock) -> Result<(Piper, Envelope)> {
-    let connected = Piper::connect(bus, clock).and_then(|mut arm| {
-        let envelope = arm.fit(launch.arm.model, &launch.limits)?;
-        Ok((arm, envelope))
-    });
-    connected.with_context(|| format!("cannot use the arm on {}", launch.arm.bus))
+enum Timeline {
+    Virtual(VirtualClock),
+    Real(MonotonicClock, LiveSimulation),
 }
 
-pub fn cameras<C: Camera + 'static>(
-    launch: &Launch,
-    mut open: impl FnMut(&chanter_drivers::sim::CameraSpec) -> C,
-) -> Vec<(Arc<str>, Box<dyn Camera>)> {
-    launch.cameras.iter().map(|(name, spec)| (name.as_str().into(), Box::new(open(spec)) as _)).collect()
+pub struct OpenCamera {
+    pub name: String,
+    pub camera: Box<dyn Camera>,
+    pub pinhole: Pinhole,
+    /// `None` for a simulated one.
+    pub device: Option<Description>,
 }
 
-/// One policy on one task, under one condition, in one layout; each with its name.
-pub struct Attempt<'a> {
+/// A camera that may still be starting.
+pub enum Opening {
+    Open(OpenCamera),
+    Starting(String, Result<Starting, String>),
+}
+
+pub struct Rig<'a> {
     pub launch: &'a Launch,
-    pub policy: (&'a String, &'a PolicySetup),
-    pub task: (&'a String, &'a TaskSetup),
-    pub condition: (&'a String, &'a Condition),
-    pub layout: usize,
-    layout_seed: u64,
+    pub stop: Stop,
+    /// The world that simulated cameras see. It copies a real arm.
+    pub simulation: Simulation,
+    timeline: Timeline,
+    wire: Option<Wire>,
+    pub tap: Tap,
 }
 
-impl<'a> Attempt<'a> {
-    pub fn new(launch: &'a Launch, planned: Planned) -> Self {
-        let listed = "the plan indexes the launch file's lists";
-        Self {
-            launch,
-            policy: launch.policies.get_index(planned.policy).expect(listed),
-            task: launch.tasks.get_index(planned.task).expect(listed),
-            condition: launch.conditions.get_index(planned.condition).expect(listed),
-            layout: planned.layout,
-            layout_seed: planned.layout_seed,
-        }
-    }
-
-    pub fn scene(&self) -> Scene {
-        let kinematics = Kinematics::new(self.launch.arm.model, JointZero::Current);
-        Scene::new(kinematics, self.task.1.task, self.condition.1.clone(), self.layout_seed)
-    }
-
-    pub fn assignment(&self, scene: &Scene) -> Assignment {
-        let goal = Goal {
-            instruction: self.task.1.instruction.clone(),
-            images: scene.goal_images(&self.launch.camera_specs()),
+impl<'a> Rig<'a> {
+    pub fn open(launch: &'a Launch, scene: Scene, pace: Pace, stop: &Stop) -> Self {
+        let tap = Tap::default();
+        let (simulation, wire) = if launch.arm.bus == BusAddress::Sim {
+            let (simulation, wire) = Simulation::emulated(scene, &launch.arm.emulator);
+            (simulation, Some(wire))
+        } else {
+            (Simulation::mirroring(scene, tap.measured.clone()), None)
         };
-        Assignment {
-            goal: Arc::new(goal),
-            seed: seed::derive(self.layout_seed, "policy", 0),
-            ticks: self.task.1.ticks,
-            delay: self.policy.1.delay,
-            timeout: self.policy.1.timeout,
+        let clock = MonotonicClock::start();
+        let timeline = match pace {
+            Pace::Virtual => Timeline::Virtual(VirtualClock::new(simulation.clone())),
+            Pace::Real => Timeline::Real(clock, LiveSimulation::start(simulation.clone(), clock)),
+        };
+        Self { launch, stop: stop.clone(), simulation, timeline, wire, tap }
+    }
+
+    pub fn clock(&self) -> &dyn Clock {
+        match &self.timeline {
+            Timeline::Virtual(clock) => clock,
+            Timeline::Real(clock, _) => clock,
         }
     }
 
-    /// What a recording needs, beside the launch file, to be reproduced.
-    pub fn context(&self, policy: &Description, executor: &str) -> serde_json::Value {
-        json!({
-            "executor": executor,
-            "overrides": self.launch.overrides,
-            "bus": self.launch.arm.bus.to_string(),
-            "policy": {"name": self.policy.0, "settings": policy},
-            "task": {"name": self.task.0, "settings": self.task.1.task},
-            "condition": {"name": self.condition.0, "settings": self.condition.1},
-            "seed": self.launch.plan.seed,
-            "layout": self.layout,
+    /// `None` on a virtual clock.
+    pub fn real_clock(&self) -> Option<MonotonicClock> {
+        match self.timeline {
+            Timeline::Virtual(_) => None,
+            Timeline::Real(clock, _) => Some(clock),
+        }
+    }
+
+    pub fn open_bus(&mut self) -> Result<Box<dyn Bus>> {
+        Ok(match &self.launch.arm.bus {
+            BusAddress::Sim => Box::new(self.wire.take().expect("the simulated bus is opened once")),
+            BusAddress::SocketCan(interface) => Box::new(SocketCan::open(interface).map_err(|error| {
+                anyhow!(
+                    "cannot open the CAN interface {interface}: {error}. Look for it with `ip link`, and bring it up with \
+                     `sudo ip link set {interface} up type can bitrate 1000000`"
+                )
+            })?),
+            BusAddress::Slcan(path) => Box::new(Slcan::open(path).map_err(|error| {
+                anyhow!("cannot open {path}: {error}. Check the path, that nothing else is using it, and that you are in the dialout group")
+            })?),
         })
+    }
+
+    /// Sends nothing.
+    pub fn listen(&mut self) -> Result<Connection> {
+        Connection::listen(self.open_bus()?, self.clock()).with_context(|| self.cannot_use())
+    }
+
+    /// Moves nothing.
+    pub fn connect(&mut self) -> Result<(Piper, Envelope)> {
+        let mut arm = Piper::identify(self.listen()?, self.clock()).with_context(|| self.cannot_use())?;
+        let envelope = arm.fit(self.launch.arm.model, &self.launch.limits).with_context(|| self.cannot_use())?;
+        Ok((arm, envelope))
+    }
+
+    pub fn cannot_use(&self) -> String {
+        format!("cannot use the arm on {}", self.launch.arm.bus)
+    }
+
+    pub fn enable(&self, arm: impl Arm + 'static, envelope: Envelope, cameras: Vec<OpenCamera>) -> Result<Station> {
+        let cameras = cameras.into_iter().map(|open| (Arc::from(open.name), open.camera)).collect();
+        Station::enable(Box::new(self.tap.around(arm)), envelope, cameras, self.stop.clone(), self.clock())
+            .with_context(|| self.cannot_use())
+    }
+
+    /// Real cameras take a second or two each, so all are started before any is waited for.
+    pub fn start_cameras(&mut self) -> Vec<Opening> {
+        self.launch.cameras.iter().map(|(name, setup)| self.start_camera(name, setup)).collect()
+    }
+
+    pub fn open_cameras(&mut self) -> Result<Vec<OpenCamera>> {
+        self.start_cameras().into_iter().map(|opening| opening.wait(&self.stop)).collect()
+    }
+
+    fn start_camera(&mut self, name: &str, setup: &CameraSetup) -> Opening {
+        let (spec, camera): (_, Box<dyn Camera>) = match (&setup.source, &mut self.timeline) {
+            (CameraSource::Sim(spec), Timeline::Virtual(_)) => (spec, Box::new(self.simulation.camera(spec))),
+            (CameraSource::Sim(spec), Timeline::Real(_, live)) => (spec, Box::new(live.stream(spec))),
+            (CameraSource::RealSense(settings), _) => {
+                let clock = self.real_clock().expect("a rig with a real camera runs in real time");
+                return Opening::Starting(name.into(), chanter_realsense::start(name, settings, clock));
+            }
+        };
+        Opening::Open(OpenCamera { name: name.into(), camera, pinhole: spec.pinhole(), device: None })
+    }
+
+    /// Refuses a stored calibration that was made for other cameras or another arm.
+    pub fn check_calibration(&self, envelope: &Envelope, cameras: &[OpenCamera]) -> Result<(), BadInput> {
+        let Some(stored) = self.launch.calibration.as_ref().map(|stored| &stored.calibration) else { return Ok(()) };
+        let refuse = |problem: String| {
+            Err(BadInput(format!("{problem}. Run `chanter calibrate {}`", self.launch.path.display())))
+        };
+        if (stored.model, stored.joint_zero) != (self.launch.arm.model, envelope.kinematics.joint_zero()) {
+            return refuse(
+                "the calibration was made with another model of arm, or with firmware whose joint zeros differ".into(),
+            );
+        }
+        for open in cameras {
+            let Some(then) = stored.cameras.get(&open.name) else { continue };
+            let setup = &self.launch.cameras[&open.name];
+            let describe =
+                |source: &str, pinhole: &Pinhole| format!("{source} at {}x{}", pinhole.width, pinhole.height);
+            let (was, is) = (describe(&then.source, &then.pinhole), describe(&setup.source_name(), &open.pinhole));
+            if was != is || then.mount != setup.mount {
+                return refuse(format!(
+                    "the camera `{}` was calibrated as {was}, and is now {is} or on another mount",
+                    open.name
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Opening {
+    pub fn wait(self, stop: &Stop) -> Result<OpenCamera> {
+        match self {
+            Self::Open(open) => Ok(open),
+            Self::Starting(name, starting) => match starting.and_then(|starting| starting.wait(stop)) {
+                Ok((camera, device)) => {
+                    Ok(OpenCamera { name, camera: Box::new(camera), pinhole: device.pinhole, device: Some(device) })
+                }
+                Err(problem) => Err(anyhow!("camera \"{name}\": {problem}")),
+            },
+        }
     }
 }

@@ -1,57 +1,97 @@
 //! Where each tick goes once the loop is done with it: zenoh and the recording.
 
+use std::collections::VecDeque;
 use std::ops::ControlFlow;
-use std::path::PathBuf;
 
 use anyhow::Result;
 use chanter_episodes::{Header, Recording};
 use chanter_network::{Network, NetworkError};
-use chanter_runtime::{Assignment, TickRecord};
+use chanter_runtime::{Assignment, Stop, TickRecord};
+use serde_json::{Value, json};
 
 use crate::launch::Launch;
 use crate::output::RunFolder;
+use crate::rig::OpenCamera;
 
-pub fn open_network(launch: &Launch) -> Result<Option<Network>, NetworkError> {
-    launch.listen.as_ref().map(|endpoint| Network::open(&launch.name, endpoint)).transpose()
+/// What is kept of a motion that is not being recorded, in case it ends in a fault.
+const TICKS_BEFORE_FAULT: usize = 30;
+
+pub fn open_network(launch: &Launch, stop: &Stop) -> Result<Option<Network>, NetworkError> {
+    launch.listen.as_ref().map(|endpoint| Network::open(&launch.name, endpoint, stop)).transpose()
+}
+
+pub fn header(launch: &Launch, cameras: &[OpenCamera], assignment: &Assignment, mut context: Value) -> Header {
+    context["overrides"] = json!(launch.overrides);
+    context["bus"] = json!(launch.arm.bus.to_string());
+    context["devices"] = cameras.iter().map(|open| (open.name.clone(), json!(open.device))).collect();
+    Header {
+        cameras: cameras.iter().map(|open| (open.name.clone(), open.pinhole)).collect(),
+        goal: assignment.goal.clone(),
+        launch: launch.text.clone(),
+        calibration: launch.calibration.as_ref().map(|stored| stored.text.clone()),
+        context,
+        jpeg_quality: launch.jpeg_quality,
+    }
+}
+
+enum Keeping {
+    Everything(Recording),
+    Recent(Box<Header>, VecDeque<TickRecord>),
 }
 
 pub struct Sinks<'a> {
     network: Option<&'a Network>,
-    recording: Option<(Recording, PathBuf)>,
+    folder: &'a RunFolder,
+    episode: &'a str,
+    keeping: Keeping,
 }
 
 impl<'a> Sinks<'a> {
-    /// `episode` is the recording's name within `folder`.
+    /// `episode` is the recording's name within `folder`. Unless `record`, it is made only after a fault.
     pub fn open(
-        launch: &Launch,
         network: Option<&'a Network>,
-        folder: &RunFolder,
-        episode: &str,
-        assignment: &Assignment,
-        context: serde_json::Value,
+        folder: &'a RunFolder,
+        episode: &'a str,
+        header: Header,
+        record: bool,
     ) -> Result<Self> {
-        let recording = launch.jpeg_quality.map(|jpeg_quality| {
-            let cameras = launch.cameras.iter().map(|(name, spec)| (name.clone(), spec.pinhole())).collect();
-            let header =
-                Header { cameras, goal: assignment.goal.clone(), launch: launch.text.clone(), context, jpeg_quality };
-            anyhow::Ok((Recording::create(&folder.file(episode)?, header)?, episode.into()))
-        });
-        Ok(Self { network, recording: recording.transpose()? })
+        let keeping = match record {
+            true => Keeping::Everything(Recording::create(&folder.file(episode)?, header)?),
+            false => Keeping::Recent(header.into(), VecDeque::new()),
+        };
+        Ok(Self { network, folder, episode, keeping })
     }
 
     /// Breaks when the recording has failed: motion that cannot be recorded should not go on.
-    pub fn take(&self, tick: TickRecord) -> ControlFlow<()> {
+    pub fn take(&mut self, tick: TickRecord) -> ControlFlow<()> {
         if let Some(network) = self.network {
             network.publish(&tick);
         }
-        match &self.recording {
-            Some((recording, _)) if !recording.record(tick) => ControlFlow::Break(()),
-            _ => ControlFlow::Continue(()),
+        match &mut self.keeping {
+            Keeping::Everything(recording) => {
+                return if recording.record(tick) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
+            }
+            Keeping::Recent(_, recent) => {
+                recent.drain(..usize::from(recent.len() == TICKS_BEFORE_FAULT));
+                recent.push_back(tick);
+            }
         }
+        ControlFlow::Continue(())
     }
 
     /// Returns the recording's name within the folder, if there is one.
-    pub fn finish(self, outcome: &serde_json::Value) -> Result<Option<PathBuf>> {
-        Ok(self.recording.map(|(recording, name)| recording.finish(outcome).map(|()| name)).transpose()?)
+    pub fn finish(self, outcome: &Value, faulted: bool) -> Result<Option<&'a str>> {
+        let recording = match self.keeping {
+            Keeping::Everything(recording) => recording,
+            Keeping::Recent(..) if !faulted => return Ok(None),
+            Keeping::Recent(header, recent) => {
+                let recording = Recording::create(&self.folder.file(self.episode)?, *header)?;
+                // A failure to write is reported by `finish`.
+                recent.into_iter().all(|tick| recording.record(tick));
+                recording
+            }
+        };
+        recording.finish(outcome)?;
+        Ok(Some(self.episode))
     }
 }

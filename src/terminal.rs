@@ -1,18 +1,16 @@
-//! The person at the terminal: logs, progress, confirmation and signals. All of it goes to standard error.
+//! Logs, progress and signals. What is shown goes to standard error.
 
 use std::fmt;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use chanter_runtime::Stop;
 use indicatif::{ProgressBar, ProgressStyle};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
-
-use crate::BadInput;
 
 /// Unlike `eprintln!`, this does not panic once the terminal has gone.
 pub fn say(line: fmt::Arguments) {
@@ -35,26 +33,6 @@ pub fn stop_on_signals() -> Result<Stop> {
         signal_hook::flag::register(signal, stop.flag())?;
     }
     Ok(stop)
-}
-
-/// Refuses early if [`confirm`] would have nobody to ask.
-pub fn require_operator() -> Result<(), BadInput> {
-    match io::stdin().is_terminal() {
-        true => Ok(()),
-        false => {
-            Err(BadInput("this moves a real arm, and there is no terminal to confirm on. Pass --yes to confirm".into()))
-        }
-    }
-}
-
-pub fn confirm(question: &str) -> Result<()> {
-    write!(io::stderr(), "{question} [y/N] ")?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
-        bail!("not confirmed; nothing has moved");
-    }
-    Ok(())
 }
 
 /// A bar on a terminal, and a line every few seconds in a log.

@@ -3,7 +3,8 @@ import shutil
 import subprocess
 
 import pytest
-from harness import BINARY, TARGET, VECTORS, chanter, export
+from harness import BINARY, TARGET, VECTORS, chanter, export, sets
+from wiretap import Wiretap
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # ONNX Runtime is installed on first use, as for a user, but inside the build folder.
@@ -52,3 +53,12 @@ def emulator(start):
     process = start("emulate")
     process.path = process.stdout.readline().strip()
     return process
+
+
+@pytest.fixture
+def wiretap(emulator):
+    """The emulator behind a tap, with `bus` as the flags that select it."""
+    tap = Wiretap(emulator.path)
+    tap.bus = sets({"arm.bus": f"slcan:{tap.path}", "limits.speed": 1})
+    yield tap
+    tap.unplug()

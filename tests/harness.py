@@ -15,11 +15,12 @@ ROOT = Path(__file__).parents[1]
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
 # A copy, because `cargo install` replaces the one that was built.
 BINARY = TARGET / "chanter-under-test"
+SYSTEM = TARGET / "system"
 VECTORS = ROOT / "tests/vectors/intact_tiny"
 
 
-def chanter(*arguments, status=0, env=None):
-    command = [BINARY, *map(str, arguments)]
+def chanter(*arguments, status=0, env=None, binary=BINARY):
+    command = [binary, *map(str, arguments)]
     done = subprocess.run(
         command, capture_output=True, text=True, stdin=subprocess.DEVNULL, env=os.environ | (env or {}), timeout=600
     )

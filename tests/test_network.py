@@ -3,6 +3,7 @@ import signal
 import socket
 from pathlib import Path
 
+import pytest
 import zenoh
 from harness import Episode, chanter, free_endpoint, result, sets, wait_for, wait_for_ticks
 
@@ -46,3 +47,20 @@ def test_a_port_in_use_stops_a_run_but_not_a_simulated_study():
         settings = sets({"network.listen": f"tcp/127.0.0.1:{taken.getsockname()[1]}", "trials.layouts": 1})
         assert "Address already in use" in chanter("run", "expert.toml", *settings, status=1).stderr
         assert result("trials", "expert.toml", *settings)["complete"]
+
+
+@pytest.mark.parametrize("how", ["put", "command"])
+def test_the_network_can_stop_a_run_and_looking_does_not(start, how):
+    endpoint = free_endpoint()
+    process = start("run", "demo.toml", "--out", "out", "--json", *sets({"network.listen": endpoint}))
+    wait_for_ticks("out/episode.mcap")
+    with client(endpoint) as session:
+        assert list(session.get("**")) == []
+        with session.declare_subscriber("chanter/station/state") as states:
+            assert {json.loads(states.recv().payload.to_bytes())["mode"] for _ in range(3)} == {"running"}
+        if how == "put":
+            session.put("chanter/station/stop", "")
+        else:
+            assert '"station" is stopping' in chanter("stop", "--connect", endpoint).stdout
+        assert json.loads(process.communicate()[0])["stopped"]
+    assert "nothing was stopped" in chanter("stop", "--connect", endpoint, status=1).stderr

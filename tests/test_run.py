@@ -1,12 +1,11 @@
 import json
-import os
-import pty
 import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
 from harness import Episode, chanter, result, sets, wait_for_ticks
+from wiretap import Terminal
 
 
 def conditions_seen_by(emulator):
@@ -32,9 +31,11 @@ def test_ticks_go_on_while_a_slow_policy_thinks():
     assert min(np.diff(asked)) >= 4 and len(episode.states) >= 3 * len(asked)
 
 
-def test_a_hung_policy_is_a_fault_and_does_not_keep_the_process():
-    settings = sets({"policies.intact.delay_ms": 60_000, "policies.intact.timeout_ms": 300})
-    assert "gave no answer in 300 ms" in result("run", "demo.toml", *settings, status=1)["fault"]
+def test_a_hung_policy_does_not_keep_the_process_after_a_stop(start):
+    process = start("run", "demo.toml", "--out", "out", *sets({"policies.intact.delay_ms": 60_000}))
+    wait_for_ticks("out/episode.mcap")
+    process.terminate()
+    assert process.wait(timeout=30) == 0
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -54,15 +55,21 @@ def test_an_arm_on_slcan_is_unfolded_driven_and_left_holding(emulator):
     assert "following joint targets" in seen[-1] and sum("no torque" in line for line in seen) == 1
 
 
-def test_a_real_arm_is_not_enabled_without_the_operators_yes(emulator, start):
-    arguments = ["run", "demo.toml", *sets({"arm.bus": f"slcan:{emulator.path}"})]
-    assert "--yes" in chanter(*arguments, status=2).stderr
-    keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"\n")
-    errors = start(*arguments, stdin=terminal).communicate()[1]
-    assert "Is the workspace clear?" in errors and "nothing has moved" in errors
-    assert not any("enabled" in line for line in conditions_seen_by(emulator))
+def test_a_real_arm_is_not_enabled_without_the_operators_yes(wiretap, start):
+    assert "--yes" in chanter("run", "demo.toml", *wiretap.bus, status=2).stderr
+    operator = Terminal(start, "run", "demo.toml", *wiretap.bus)
+    operator.answer("workspace clear? [y/N]")
+    assert operator.process.wait() == 1
+    wiretap.assert_only_queries_were_sent()
     assert not Path("runs").exists()
+
+
+def test_a_start_that_the_limits_rule_out_is_refused_before_the_motors_go_on(wiretap):
+    errors = chanter(
+        "run", "demo.toml", "--yes", *wiretap.bus, "--set", "limits.workspace_max=[0.2, 1, 1]", status=1
+    ).stderr
+    assert "the workspace's maximum x" in errors
+    wiretap.assert_only_queries_were_sent()
 
 
 @pytest.mark.parametrize(("bus", "advice"), [("nosuchcan7", "ip link set nosuchcan7 up"), ("slcan:absent", "dialout")])

@@ -96,6 +96,11 @@ def test_an_interrupted_study_reports_only_its_finished_trials(start):
     assert all(trial["ticks"] == 50 for trial in ledger("out"))
 
 
+def test_limits_that_rule_a_layout_out_are_not_counted_against_the_policy():
+    errors = chanter("trials", "demo.toml", *sets({"limits.table_height": 0.2}), status=2).stderr
+    assert "[limits] rule out layout 0" in errors and not Path("runs").exists()
+
+
 def test_nothing_of_the_users_is_overwritten():
     Path("demo.toml").write_text("mine")
     assert result("init")["written"] == []

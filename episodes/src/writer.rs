@@ -6,9 +6,9 @@ use std::io::BufWriter;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use chanter_runtime::{Goal, Image, Pinhole, State, TICK_HZ, TickRecord, Time};
+use chanter_runtime::{Depth, Frame, Goal, Image, Pinhole, State, TICK_HZ, TickRecord, Time};
 use foxglove::Encode;
-use foxglove::messages::{CameraCalibration, CompressedImage, JointState, JointStates, Timestamp};
+use foxglove::messages::{CameraCalibration, CompressedImage, JointState, JointStates, RawImage, Timestamp};
 use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 use mcap::records::{MessageHeader, Metadata};
 use serde::Serialize;
@@ -28,6 +28,8 @@ pub struct Header {
     pub goal: Arc<Goal>,
     /// The text of the launch file.
     pub launch: Arc<str>,
+    /// The text of the calibration file that it names.
+    pub calibration: Option<Arc<str>>,
     /// Whatever else it takes to reproduce the episode.
     pub context: serde_json::Value,
     pub jpeg_quality: u8,
@@ -71,17 +73,26 @@ impl EpisodeWriter {
             ],
         )?;
         let now = writer.began;
-        writer.mcap.attach(&mcap::Attachment {
-            log_time: now.as_nanos() as u64,
-            create_time: 0,
-            name: "launch.toml".into(),
-            media_type: "application/toml".into(),
-            data: header.launch.as_bytes().into(),
-        })?;
+        let files = [
+            ("launch.toml", "application/toml", Some(&header.launch)),
+            ("calibration.json", "application/json", header.calibration.as_ref()),
+        ];
+        for (name, media_type, text) in files {
+            let Some(text) = text else { continue };
+            let (name, media_type, data) = (name.into(), media_type.into(), text.as_bytes().into());
+            writer.mcap.attach(&mcap::Attachment {
+                log_time: now.as_nanos() as u64,
+                create_time: 0,
+                name,
+                media_type,
+                data,
+            })?;
+        }
         for (name, pinhole) in &header.cameras {
             writer.write_protobuf(&format!("/camera/{name}/calibration"), now, &calibration(name, pinhole, now))?;
         }
         for ((name, _), image) in header.cameras.iter().zip(&header.goal.images) {
+            let Some(image) = image else { continue };
             writer.write_protobuf(&format!("/goal/{name}/image"), now, &writer.compress(name, image, now)?)?;
         }
         Ok(writer)
@@ -94,8 +105,7 @@ impl EpisodeWriter {
         let now = on_wall(tick.time);
 
         for (index, frame) in tick.observation.frames.iter().enumerate() {
-            let image = self.compress(&self.cameras[index], &frame.image, on_wall(frame.captured))?;
-            self.write_protobuf(&format!("/camera/{}/image", image.frame_id), now, &image)?;
+            self.write_frame(&self.cameras[index].clone(), frame, on_wall(frame.captured), now)?;
         }
         self.write_protobuf("/joint_states", now, &joint_states(&tick.observation.measured, now))?;
         if let Some((chunk, _)) = &tick.landed {
@@ -114,6 +124,36 @@ impl EpisodeWriter {
         self.write_metadata("chanter.outcome", [("outcome", outcome.to_string())])?;
         self.mcap.finish()?;
         Ok(self.mcap.into_inner().into_inner()?.sync_all()?)
+    }
+
+    fn write_frame(
+        &mut self,
+        camera: &str,
+        frame: &Frame,
+        captured: Duration,
+        now: Duration,
+    ) -> Result<(), WriteError> {
+        self.write_protobuf(&format!("/camera/{camera}/image"), now, &self.compress(camera, &frame.image, captured)?)?;
+        if let Some(sensor) = &frame.sensor {
+            self.write_json(&format!("/camera/{camera}/sensor"), "chanter.Sensor", now, sensor)?;
+        }
+        let Some(Depth { pinhole, millimetres }) = &frame.depth else { return Ok(()) };
+        let (frame_id, lens_topic) = (format!("{camera}_depth"), format!("/camera/{camera}/depth_calibration"));
+        if !self.channels.contains_key(&lens_topic) {
+            self.write_protobuf(&lens_topic, now, &calibration(&frame_id, pinhole, now))?;
+        }
+        let (width, height) = (pinhole.width, pinhole.height);
+        let data = millimetres.iter().flat_map(|depth| depth.to_le_bytes()).collect::<Vec<_>>().into();
+        let depth = RawImage {
+            timestamp: stamp(captured),
+            frame_id,
+            width,
+            height,
+            encoding: "16UC1".into(),
+            step: 2 * width,
+            data,
+        };
+        self.write_protobuf(&format!("/camera/{camera}/depth"), now, &depth)
     }
 
     fn compress(&self, camera: &str, image: &Image, captured: Duration) -> Result<CompressedImage, WriteError> {

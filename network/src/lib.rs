@@ -1,13 +1,16 @@
 //! The station on zenoh.
 //!
 //! A [`Network`] listens on one endpoint, with scouting off, and publishes each tick's state as JSON under
-//! `chanter/<name>/state`.
+//! `chanter/<name>/state`. A put or a query on `chanter/<name>/stop` makes the arm hold. Nothing can start it.
 
-use chanter_runtime::{State, TickRecord};
+use std::time::Duration;
+
+use chanter_runtime::{State, Stop, TickRecord};
 use serde_json::json;
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
+use zenoh::Wait;
 use zenoh::bytes::Encoding;
 use zenoh::config::EndPoint;
 
@@ -39,23 +42,13 @@ pub struct Network {
 
 impl Network {
     /// `station` must be one chunk of a key, without wildcards.
-    pub fn open(station: &str, endpoint: &str) -> Result<Self, NetworkError> {
-        Self::try_open(station, endpoint).map_err(|error| {
-            // zenoh's messages end with places in its source.
-            let message = error.to_string();
-            let cause = message.split(" at /").next().unwrap_or_default().rsplit(": ").next().unwrap_or_default();
-            NetworkError { endpoint: endpoint.into(), cause: cause.trim_start_matches('[').into() }
-        })
+    pub fn open(station: &str, endpoint: &str, stop: &Stop) -> Result<Self, NetworkError> {
+        Self::try_open(station, endpoint, stop)
+            .map_err(|error| NetworkError { endpoint: endpoint.into(), cause: cause(&error) })
     }
 
-    fn try_open(station: &str, endpoint: &str) -> zenoh::Result<Self> {
-        // By default a peer listens on every interface and looks for others.
-        let config = json!({
-            "mode": "peer",
-            "listen": {"endpoints": [endpoint]},
-            "scouting": {"multicast": {"enabled": false}, "gossip": {"enabled": false}},
-        });
-        let config = zenoh::Config::from_json5(&config.to_string())?;
+    fn try_open(station: &str, endpoint: &str, stop: &Stop) -> zenoh::Result<Self> {
+        let config = config("peer", "listen", endpoint)?;
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .enable_time()
@@ -63,6 +56,7 @@ impl Network {
             .build()?;
         let (session, publisher) = runtime.block_on(async {
             let session = zenoh::open(config).await?;
+            accept_stops(&session, station, stop).await?;
             let publisher = session.declare_publisher(format!("chanter/{station}/state"));
             let publisher = publisher.encoding(Encoding::APPLICATION_JSON).await?;
             zenoh::Result::Ok((session, publisher))
@@ -100,4 +94,56 @@ impl Drop for Network {
             self.runtime.block_on(task).ok();
         }
     }
+}
+
+async fn accept_stops(session: &zenoh::Session, station: &str, stop: &Stop) -> zenoh::Result<()> {
+    let (key, name, on_put, on_query) = (stop_key(station), station.to_owned(), stop.clone(), stop.clone());
+    session.declare_subscriber(key.clone()).callback(move |_| on_put.request()).background().await?;
+    let queryable = session.declare_queryable(key.clone()).callback(move |query| {
+        // A tool that lists everything with `**` is only looking.
+        if query.key_expr().ends_with("/stop") {
+            on_query.request();
+            query.reply(&key, name.as_str()).wait().ok();
+        }
+    });
+    queryable.background().await
+}
+
+/// Stops the station at `endpoint`, whatever its name, and gives the name that it answered with.
+pub fn request_stop(endpoint: &str) -> Result<String, String> {
+    let ask = || {
+        let session = zenoh::open(config("client", "connect", endpoint)?).wait()?;
+        let reply = session
+            .get(stop_key("*"))
+            .timeout(Duration::from_secs(2))
+            .wait()?
+            .recv()
+            .map_err(|_| "no station answered")?;
+        zenoh::Result::Ok(reply.into_result()?.payload().try_to_string()?.into_owned())
+    };
+    ask().map_err(|error| cause(&error))
+}
+
+fn stop_key(station: &str) -> String {
+    format!("chanter/{station}/stop")
+}
+
+/// By default a session listens on every interface and looks for others.
+fn config(mode: &str, role: &str, endpoint: &str) -> zenoh::Result<zenoh::Config> {
+    let scouting = json!({"multicast": {"enabled": false}, "gossip": {"enabled": false}});
+    zenoh::Config::from_json5(&json!({"mode": mode, role: {"endpoints": [endpoint]}, "scouting": scouting}).to_string())
+}
+
+/// zenoh's messages end with places in its source.
+fn cause(error: &zenoh::Error) -> String {
+    let message = error.to_string();
+    message
+        .split(" at /")
+        .next()
+        .unwrap_or_default()
+        .rsplit(": ")
+        .next()
+        .unwrap_or_default()
+        .trim_start_matches('[')
+        .into()
 }

@@ -1,46 +1,66 @@
-//! A slow, straight move in joint space, as a policy: it reaches the arm the way every other motion does.
-
-use std::time::Duration;
+//! A slow move along straight lines in joint space, as a policy: it reaches the arm as every other motion does.
 
 use crate::{Envelope, JointState, MAX_ROWS, Policy, PolicyError, Request, Rows, TICK_HZ};
 
 #[derive(Clone, Debug)]
 pub struct Approach {
-    from: JointState,
-    to: JointState,
-    moving_ticks: u64,
+    /// The pose for each tick. The last is held while the arm settles.
+    poses: Vec<JointState>,
     settling_ticks: u64,
 }
 
 impl Approach {
-    /// Fails, saying what is in the way, unless the whole path is within the limits.
+    /// Straight to `to`, or else by way of lifting the arm first. Fails, saying what is in the straight way, unless
+    /// one whole path is within the limits.
     pub fn plan(envelope: &Envelope, from: JointState, to: JointState) -> Result<Self, String> {
-        envelope.check_path(&from.joints, &to.joints)?;
-        let (limits, distance) = (&envelope.limits, from.distance(&to));
-        // A smoothstep peaks at 1.5 times its mean speed, and at 6 d/t² in acceleration. Use 80% of each limit.
-        let seconds =
-            (1.5 * distance / (0.8 * limits.speed)).max((6.0 * distance / (0.8 * limits.acceleration)).sqrt());
-        let ticks = |span: Duration| (span.as_secs_f64() * f64::from(TICK_HZ)).ceil() as u64 + 1;
-        Ok(Self {
-            from,
-            to,
-            moving_ticks: ticks(Duration::from_secs_f64(seconds)),
-            settling_ticks: ticks(limits.lag * 3),
-        })
+        // Drawing the shoulder back or straightening the elbow lifts the tool; a level wrist keeps it off the base.
+        let detours = [0.0, 0.4, 0.8].into_iter().flat_map(|shoulder| [0.0, 0.4].map(|elbow| (shoulder, elbow)));
+        let mut detours = detours.flat_map(|(shoulder, elbow)| {
+            [from.joints[4], 0.0].map(|wrist| {
+                let mut joints = from.joints;
+                (joints[1], joints[2], joints[4]) = (joints[1] - shoulder, joints[2] - elbow, wrist);
+                JointState { joints: envelope.kinematics.clamp(&joints), ..from }
+            })
+        });
+        let lifted = |obstacle| detours.find_map(|via| Self::through(envelope, &[from, via, to]).ok()).ok_or(obstacle);
+        Self::through(envelope, &[from, to]).or_else(lifted)
+    }
+
+    /// From the first of `stops` through each of the others, coming to rest at each.
+    pub fn through(envelope: &Envelope, stops: &[JointState]) -> Result<Self, String> {
+        let (limits, mut poses) = (&envelope.limits, stops[..1].to_vec());
+        let ticks = |seconds: f64| (seconds * f64::from(TICK_HZ)).ceil() as u64 + 1;
+        for (from, to) in stops.iter().zip(&stops[1..]) {
+            envelope.check_path(&from.joints, &to.joints)?;
+            // A smoothstep peaks at 1.5 times its mean speed, and at 6 d/t² in acceleration. Use 80% of each limit.
+            let distance = from.distance(to);
+            let count = ticks(
+                (1.5 * distance / (0.8 * limits.speed)).max((6.0 * distance / (0.8 * limits.acceleration)).sqrt()),
+            );
+            let times = (1..=count).map(|tick| tick as f64 / count as f64);
+            poses.extend(times.map(|time| from.toward(to, time * time * (3.0 - 2.0 * time))));
+        }
+        Ok(Self { poses, settling_ticks: ticks(4.0 * limits.lag.as_secs_f64()) })
+    }
+
+    pub fn destination(&self) -> JointState {
+        self.poses[self.poses.len() - 1]
+    }
+
+    /// How long the commanded motion lasts.
+    pub fn moving_ticks(&self) -> u64 {
+        self.poses.len() as u64
     }
 
     /// How long the arm needs to arrive and settle.
     pub fn ticks(&self) -> u64 {
-        self.moving_ticks + self.settling_ticks
+        self.moving_ticks() + self.settling_ticks
     }
 }
 
 impl Policy for Approach {
     fn act(&mut self, request: &Request) -> Result<Rows, PolicyError> {
-        let row = |ahead: u64| {
-            let progress = ((request.observation.tick + ahead) as f64 / self.moving_ticks as f64).min(1.0);
-            self.from.toward(&self.to, progress * progress * (3.0 - 2.0 * progress))
-        };
-        Ok((1..=MAX_ROWS as u64).map(row).collect())
+        let next = request.observation.tick as usize + 1;
+        Ok((next..next + MAX_ROWS).map(|tick| self.poses[tick.min(self.poses.len() - 1)]).collect())
     }
 }

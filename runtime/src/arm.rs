@@ -25,6 +25,13 @@ impl JointState {
         std::array::from_fn(|axis| self.joints.get(axis).copied().unwrap_or(self.gripper))
     }
 
+    /// Resting on itself, so that it does not fall when its motors are off.
+    pub fn is_folded(&self) -> bool {
+        /// Of the shoulder and the elbow, rad.
+        const SLACK: f64 = 0.05;
+        self.joints[1] < SLACK && self.joints[2] > -SLACK
+    }
+
     pub fn is_finite(&self) -> bool {
         self.axes().iter().all(|value| value.is_finite())
     }
@@ -59,6 +66,12 @@ pub trait Arm: Send {
         clock: &dyn Clock,
         hold: &dyn Fn(&JointState) -> Result<Command, Fault>,
     ) -> Result<Command, Fault>;
+
+    /// Forgets the feedback that queued up while nobody was reading, and waits for new.
+    fn refresh(&mut self, clock: &dyn Clock) -> Result<(), Fault>;
+
+    /// Turns the motors off, but only if feedback shows the arm folded.
+    fn release(&mut self, clock: &dyn Clock) -> Result<(), Fault>;
 
     /// Never blocks.
     fn read(&mut self, now: Time) -> Reading;

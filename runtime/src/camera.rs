@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use nalgebra::{Point2, Point3};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Slot, Time};
 
@@ -15,10 +15,37 @@ pub struct Image {
     pub rgb: Vec<u8>,
 }
 
+/// Seen through its own lens, and not aligned to the colour image.
+#[derive(Debug)]
+pub struct Depth {
+    pub pinhole: Pinhole,
+    /// Row by row; zero where there is no reading.
+    pub millimetres: Vec<u16>,
+}
+
+/// What a real camera says of a frame. Its clock may wrap or jump, so nothing is timed by it.
+#[derive(Debug, Serialize)]
+pub struct SensorStamp {
+    pub number: u64,
+    pub timestamp_ms: f64,
+    pub domain: String,
+    pub exposure_ms: Option<f32>,
+    pub gain: Option<f32>,
+    pub white_balance_k: Option<f32>,
+}
+
 #[derive(Debug)]
 pub struct Frame {
     pub image: Image,
     pub captured: Time,
+    pub depth: Option<Depth>,
+    pub sensor: Option<SensorStamp>,
+}
+
+impl Frame {
+    pub fn new(image: Image, captured: Time) -> Self {
+        Self { image, captured, depth: None, sensor: None }
+    }
 }
 
 pub trait Camera: Send {
@@ -48,7 +75,7 @@ impl Camera for StreamedCamera {
 }
 
 /// Intrinsics in pixels. The optical frame has x right, y down and z forward; pixel centres are whole numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pinhole {
     pub width: u32,
     pub height: u32,

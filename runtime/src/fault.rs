@@ -30,12 +30,24 @@ pub enum Fault {
 
     #[error(
         "joint {joint} reads {:.1} degrees, {:.1} outside its limits. \
-         Move it inside by hand; if the reading is wrong, power-cycle the arm while it is folded.", angle.to_degrees(), excess.to_degrees()
+         Move it inside by hand; if the reading is wrong, fold the arm and run `chanter arm reset`.", angle.to_degrees(), excess.to_degrees()
     )]
     StartsOutsideLimits { joint: usize, angle: f64, excess: f64 },
 
     #[error("camera \"{camera}\": newest frame is {} ms old (limit {} ms). Check its cable and the machine's load.", age.as_millis(), limit.as_millis())]
     StaleCamera { camera: Arc<str>, age: Duration, limit: Duration },
+
+    #[error(
+        "joint {joint}'s reading jumped by {:.0} degrees, so its zero has slipped or its encoder has failed. \
+         Support the arm, run `chanter arm reset`, and then `chanter calibrate --check`.", jump.to_degrees()
+    )]
+    Jumped { joint: usize, jump: f64 },
+
+    #[error("the arm did not reach the folded pose, so its motors stay on. Clear its way and park it again.")]
+    NotFolded,
+
+    #[error("stopped on request; the arm has not been moved.")]
+    Stopped,
 
     #[error("a target was NaN or infinite. Check the policy with `chanter infer`.")]
     NotFinite,

@@ -22,7 +22,7 @@ pub enum Model {
 }
 
 /// Firmware 1.6-3 moved the zeros of joints 2 and 3 by two degrees, and the flange by a centimetre.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum JointZero {
     Early,
@@ -30,8 +30,24 @@ pub enum JointZero {
     Current,
 }
 
+/// What a camera or a calibration board is fixed to. Users know the two by the camera that goes there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mount {
+    #[serde(rename = "overhead")]
+    Base,
+    #[serde(rename = "wrist")]
+    Flange,
+}
+
+impl Mount {
+    pub fn other(self) -> Self {
+        if self == Self::Base { Self::Flange } else { Self::Base }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Kinematics {
+    joint_zero: JointZero,
     /// Each joint's frame in its parent's when its angle is zero.
     parent_from_joint: [Pose; JOINTS],
     ranges: [RangeInclusive<f64>; JOINTS],
@@ -64,12 +80,17 @@ impl Kinematics {
         let ranges: [(f64, f64); JOINTS] =
             [(-150.0, 150.0), (0.0, 180.0), (-170.0, 0.0), (-roll, roll), (-pitch, pitch), (-spin, spin)];
         Self {
+            joint_zero: zero,
             parent_from_joint: alpha_a_d_offset.map(|[alpha, a, d, offset]| {
                 Pose::rotation(Vector3::x() * alpha.to_radians())
                     * Pose::new(Vector3::new(a, 0.0, d) / 1000.0, Vector3::z() * offset.to_radians())
             }),
             ranges: ranges.map(|(low, high)| low.to_radians()..=high.to_radians()),
         }
+    }
+
+    pub fn joint_zero(&self) -> JointZero {
+        self.joint_zero
     }
 
     /// The angles that each joint may be commanded to, rad.
@@ -104,6 +125,10 @@ impl Kinematics {
 
     pub fn base_from_flange(&self, joints: &Joints) -> Pose {
         self.base_from_links(joints)[JOINTS - 1]
+    }
+
+    pub fn base_from_mount(&self, mount: Mount, joints: &Joints) -> Pose {
+        if mount == Mount::Flange { self.base_from_flange(joints) } else { Pose::identity() }
     }
 
     pub fn base_from_tool(&self, joints: &Joints) -> Pose {

@@ -29,7 +29,7 @@ mod worker;
 
 pub use approach::Approach;
 pub use arm::{AXIS_NAMES, Arm, JOINTS, JointState, Joints, Reading};
-pub use camera::{Camera, Frame, Image, Pinhole, StreamedCamera};
+pub use camera::{Camera, Depth, Frame, Image, Pinhole, SensorStamp, StreamedCamera};
 pub use fault::Fault;
 pub use guard::{Command, Guard, Interventions};
 pub use limits::{Envelope, Limits};

@@ -1,6 +1,7 @@
 //! Runs the loop on one thread and a virtual clock: as fast as the CPU allows, and the same every time.
 
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use crate::policy::Answer;
 use crate::time::SERVO_PHASE;
@@ -15,7 +16,7 @@ pub fn run(
     assignment: &Assignment,
     mut observe: impl FnMut(TickRecord) -> ControlFlow<()>,
 ) -> Result<Summary, Fault> {
-    let (mut servo, mut tick) = station.begin(assignment, clock.now())?;
+    let (mut servo, mut tick) = station.begin(assignment, clock, Duration::ZERO)?;
     let mut summary = Summary::default();
     let mut in_flight = None;
     let mut servo_due = clock.now() + SERVO_PHASE;

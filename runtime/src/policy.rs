@@ -29,8 +29,8 @@ pub struct Observation {
 #[derive(Debug, Default)]
 pub struct Goal {
     pub instruction: String,
-    /// One for each of the station's cameras, in its order.
-    pub images: Vec<Image>,
+    /// One for each of the station's cameras, in its order, if the task has one for it.
+    pub images: Vec<Option<Image>>,
 }
 
 #[derive(Clone, Debug)]

@@ -30,8 +30,8 @@ pub fn run(
     assignment: &Assignment,
     mut observe: impl FnMut(TickRecord) -> ControlFlow<()>,
 ) -> Result<Summary, Fault> {
-    let start = clock.now() + START_MARGIN;
-    let (servo, tick) = station.begin(assignment, start)?;
+    let (servo, tick) = station.begin(assignment, &clock, START_MARGIN)?;
+    let start = tick.due(0);
     let answers = servo.links().answers.clone();
     let (records, observed) = channel::bounded(OBSERVER_BACKLOG);
     let end = &Stop::default();

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::servo::Servo;
 use crate::tick::Tick;
-use crate::{Arm, Camera, Clock, Envelope, Fault, Goal, Guard, JointState, Time};
+use crate::{Arm, Camera, Clock, Envelope, Fault, Goal, Guard, JointState};
 
 /// Asks the arm to hold, from any thread or a signal handler. It cannot be taken back.
 #[derive(Clone, Debug, Default)]
@@ -61,7 +61,11 @@ impl Station {
         stop: Stop,
         clock: &dyn Clock,
     ) -> Result<Self, Fault> {
-        let command = arm.enable(clock, &|measured| Guard::first_command(&envelope, measured))?;
+        let hold = |measured: &JointState| match stop.is_requested() {
+            true => Err(Fault::Stopped),
+            false => Guard::first_command(&envelope, measured),
+        };
+        let command = arm.enable(clock, &hold)?;
         Ok(Self { arm, guard: Guard::new(envelope, command), cameras, stop, epoch: 0 })
     }
 
@@ -74,17 +78,27 @@ impl Station {
         *self.guard.command().target()
     }
 
-    /// Opens a new epoch from the measured pose, with its first tick at `start`.
+    /// The pose now, or whatever is wrong with the arm. Sends nothing.
+    pub fn measure(&mut self, clock: &dyn Clock) -> Result<JointState, Fault> {
+        self.arm.refresh(clock)?;
+        let reading = self.arm.read(clock.now());
+        reading.fault.map_or_else(|| Ok(reading.measured.expect("a reading without a fault has a pose")), Err)
+    }
+
+    /// Turns the motors off if the arm is folded.
+    pub fn release(mut self, clock: &dyn Clock) -> Result<(), Fault> {
+        self.arm.release(clock)
+    }
+
+    /// Opens a new epoch from the measured pose, with its first tick `margin` from now.
     pub(crate) fn begin<'a>(
         &'a mut self,
         assignment: &'a Assignment,
-        start: Time,
+        clock: &dyn Clock,
+        margin: Duration,
     ) -> Result<(Servo<'a>, Tick<'a>), Fault> {
-        let reading = self.arm.read(start);
-        if let Some(fault) = reading.fault {
-            return Err(fault);
-        }
-        let measured = reading.measured.expect("a reading without a fault has a pose");
+        let measured = self.measure(clock)?;
+        let start = clock.now() + margin;
         self.epoch += 1;
         let servo = Servo::new(self.arm.as_mut(), &mut self.guard, self.stop.clone(), self.epoch, start, measured);
         let (links, report) = (servo.links().clone(), servo.report().clone());

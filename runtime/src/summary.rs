@@ -30,6 +30,10 @@ impl Latencies {
         self.0.saturating_record(latency.as_micros() as u64);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn merge(&mut self, other: &Self) {
         self.0 += &other.0;
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use chanter_drivers::can::PtyAdapter;
+use chanter_drivers::can::{Bus, PtyAdapter, SocketCan};
 use chanter_drivers::piper::{Emulator, EmulatorSettings, Firmware};
 use chanter_runtime::kinematics::Model;
 use chanter_runtime::priority::{self, Priority};
@@ -29,16 +29,29 @@ pub struct Arguments {
     #[arg(long, default_value_t = EmulatorSettings::default().lag.as_millis() as u64)]
     #[arg(value_parser = clap::value_parser!(u64).range(30..=150))]
     lag_ms: u64,
+
+    /// Be on this CAN interface, such as vcan0, and not on a pseudo-terminal
+    #[arg(long, value_name = "NAME")]
+    interface: Option<String>,
 }
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let Arguments { model, firmware, lag_ms } = *arguments;
+    let Arguments { model, firmware, lag_ms, .. } = *arguments;
     let mut arm =
         Emulator::new(&EmulatorSettings { model, firmware, lag: Duration::from_millis(lag_ms), ..Default::default() });
-    let mut adapter = PtyAdapter::create().context("cannot open a pseudo-terminal")?;
+    let (mut bus, path, scheme): (Box<dyn Bus>, _, _) = match &arguments.interface {
+        Some(name) => {
+            (Box::new(SocketCan::open(name).with_context(|| format!("cannot open {name}"))?), name.clone(), "")
+        }
+        None => {
+            let adapter = PtyAdapter::create().context("cannot open a pseudo-terminal")?;
+            let path = adapter.path();
+            (Box::new(adapter), path, "slcan:")
+        }
+    };
     let stop = terminal::stop_on_signals()?;
-    output.print(&json!({"path": adapter.path()}), adapter.path())?;
-    tracing::info!("drive it with --set arm.bus=slcan:{}; Ctrl-C ends it", adapter.path());
+    output.print(&json!({"path": path}), &path)?;
+    tracing::info!("drive it with --set arm.bus={scheme}{path}; Ctrl-C ends it");
     if let Err(error) = priority::raise(Priority::Device) {
         tracing::warn!("no real-time priority ({error}), so a busy machine can interrupt the feedback");
     }
@@ -46,7 +59,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let clock = MonotonicClock::start();
     let (mut due, mut condition) = (clock.now(), "");
     while !stop.is_requested() {
-        arm.step(&mut adapter, None).context("the pseudo-terminal failed")?;
+        arm.step(bus.as_mut(), None).context("the bus failed")?;
         if std::mem::replace(&mut condition, arm.condition()) != arm.condition() {
             tracing::info!("{condition}");
         }

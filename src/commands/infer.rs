@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::launch::PROVIDERS;
 use crate::output::Output;
-use crate::{BadInput, policy};
+use crate::{BadInput, images, policy};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -114,10 +114,7 @@ fn read_images(
         let file = files
             .get(&camera.name)
             .ok_or_else(|| format!("`{field}` has {given:?}, but the bundle needs \"{}\"", camera.name))?;
-        let image = image::open(folder.join(file))
-            .map_err(|error| format!("cannot read {}: {error}", file.display()))?
-            .into_rgb8();
-        Ok(Image { width: image.width(), height: image.height(), rgb: image.into_raw() })
+        images::read(&folder.join(file))
     });
     images.collect()
 }

@@ -1,15 +1,23 @@
 //! The commands.
 
+mod arm;
+mod calibrate;
+mod completions;
+mod deploy;
+mod doctor;
 mod emulate;
 mod infer;
 mod init;
 mod run;
 mod setup;
+mod stop;
 mod trials;
 
 use anyhow::Result;
+use indexmap::IndexMap;
 use serde::Serialize;
 
+use crate::BadInput;
 use crate::launch::{called, spellings, suggest};
 use crate::output::Output;
 
@@ -19,14 +27,27 @@ pub enum Command {
     Init(init::Arguments),
     /// Install ONNX Runtime, and with --gpu CUDA and TensorRT
     Setup(setup::Arguments),
+    /// Check everything that a run needs, and move nothing
+    Doctor(doctor::Arguments),
     /// Run one policy in real time
     Run(run::Arguments),
     /// Run every policy on every task, condition and layout, and report success rates
     Trials(trials::Arguments),
+    /// Make running stations hold
+    Stop(stop::Arguments),
+    /// Look at, park, reset, stop or commission the arm
+    #[command(subcommand)]
+    Arm(arm::Command),
+    /// Find where the cameras are, or check that they have not moved
+    Calibrate(calibrate::Arguments),
     /// Put one observation through a bundle
     Infer(infer::Arguments),
     /// Be a PiPER on a pseudo-terminal (slcan); the first line printed is its path
     Emulate(emulate::Arguments),
+    /// Write a workstation's udev rule, real-time limits and systemd unit
+    Deploy(deploy::Arguments),
+    /// Print completions for a shell
+    Completions(completions::Arguments),
 }
 
 impl Command {
@@ -34,6 +55,12 @@ impl Command {
         match self {
             Self::Init(arguments) => init::run(&arguments, output),
             Self::Setup(arguments) => setup::run(&arguments, output),
+            Self::Doctor(arguments) => doctor::run(&arguments, output),
+            Self::Stop(arguments) => stop::run(&arguments, output),
+            Self::Arm(arguments) => arm::run(&arguments, output),
+            Self::Calibrate(arguments) => calibrate::run(&arguments, output),
+            Self::Deploy(arguments) => deploy::run(&arguments, output),
+            Self::Completions(arguments) => completions::run(&arguments),
             Self::Run(arguments) => run::run(&arguments, output),
             Self::Trials(arguments) => trials::run(&arguments, output),
             Self::Infer(arguments) => infer::run(&arguments, output),
@@ -45,4 +72,11 @@ impl Command {
 /// Parses a flag whose values are spelled as in the launch file.
 fn choice<T: Copy + Serialize>(text: &str, options: &[T]) -> Result<T, String> {
     called(text, options).ok_or_else(|| suggest(text, &spellings(options)))
+}
+
+/// Where the entry that a flag names is in one of the launch file's lists. Without the flag, the first.
+fn index_of<T>(kind: &str, asked: &Option<String>, listed: &IndexMap<String, T>) -> Result<usize, BadInput> {
+    let Some(name) = asked else { return Ok(0) };
+    let names: Vec<_> = listed.keys().collect();
+    listed.get_index_of(name).ok_or_else(|| BadInput(format!("there is no {kind} `{name}`. {}", suggest(name, &names))))
 }

@@ -1,27 +1,24 @@
 //! `chanter run`
 
-use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
-use chanter_drivers::can::Bus;
-use chanter_drivers::sim::{Judge, LiveSimulation, Mirrored, Simulation};
-use chanter_runtime::{
-    Approach, Assignment, JointState, MonotonicClock, Policy, Slot, Station, Summary, TICK_HZ, Worker, priority,
-    realtime,
-};
+use anyhow::{Result, bail};
+use chanter_drivers::sim::Judge;
+use chanter_runtime::{Assignment, JointState, Summary, TICK_HZ, Worker};
 use chanter_trials::Planned;
-use indexmap::IndexMap;
 use serde_json::json;
 
-use crate::BadInput;
-use crate::launch::{BusAddress, Launch, LaunchArguments, suggest};
+use super::index_of;
+use crate::attempt::Attempt;
+use crate::claim::Claim;
+use crate::launch::{BusAddress, CameraSetup, Launch, LaunchArguments};
 use crate::output::{Output, RunFolder};
 use crate::policy::Loaded;
-use crate::rig::{self, Attempt};
+use crate::rig::{Pace, Rig};
+use crate::session::{self, Session};
 use crate::sinks::{self, Sinks};
-use crate::terminal::{self, Progress};
+use crate::terminal::Progress;
+use crate::{BadInput, keyboard};
 
 /// A week, which keeps every tick's deadline far from overflowing.
 const MAX_SECONDS: f64 = 604_800.0;
@@ -31,7 +28,7 @@ pub struct Arguments {
     #[command(flatten)]
     launch: LaunchArguments,
 
-    /// Stop after this long [default: at Ctrl-C]
+    /// Stop after this long [default: at a key or Ctrl-C]
     #[arg(long, value_parser = seconds)]
     seconds: Option<f64>,
 
@@ -71,56 +68,56 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let launch = &arguments.launch.read()?;
     let attempt = Attempt::new(launch, arguments.choose(launch)?);
     let folder = RunFolder::choose(arguments.out.as_deref(), &launch.path)?;
+    let scene = attempt.scene()?;
+    let ticks = (arguments.seconds.unwrap_or(MAX_SECONDS) * f64::from(TICK_HZ)).round() as u64;
+    let assignment = Assignment { ticks, ..attempt.assignment(&scene)? };
+    let sees_simulation = launch.cameras.values().all(CameraSetup::is_simulated);
+    // A real arm is wherever it was left, which the policy may never have seen.
+    let start = if sees_simulation {
+        Some(scene.layout.start).filter(|_| !launch.is_simulated())
+    } else {
+        attempt.task.1.start
+    };
     let must_ask = launch.arm.bus != BusAddress::Sim && !arguments.yes;
     if must_ask {
-        terminal::require_operator()?;
+        keyboard::require_operator("Pass --yes to move a real arm without being asked")?;
     }
 
     // Everything that can fail without the arm's motors does so before they are on.
-    let (clock, poses) = (MonotonicClock::start(), Slot::default());
-    let (simulation, bus): (_, Box<dyn Bus>) = match rig::open_bus(&launch.arm.bus)? {
-        Some(bus) => (Simulation::mirroring(attempt.scene(), poses.clone()), bus),
-        None => {
-            let (simulation, wire) = Simulation::emulated(attempt.scene(), &launch.arm.emulator);
-            (simulation, Box::new(wire))
-        }
-    };
+    let claim = Claim::take(launch)?;
+    let mut rig = Rig::open(launch, scene, Pace::Real, &claim.stop);
     let (name, setup, world, limits) =
-        (attempt.policy.0.clone(), attempt.policy.1.clone(), simulation.clone(), launch.limits.clone());
+        (attempt.policy.0.clone(), attempt.policy.1.clone(), rig.simulation.clone(), launch.limits.clone());
     let (worker, description) = Worker::spawn(move || {
         Loaded::load(&name, &setup).map(|(loaded, about)| (loaded.into_policy(world, &limits), about))
     })?;
-    let network = sinks::open_network(launch)?;
-    let mut live = LiveSimulation::start(simulation.clone(), clock);
-    let cameras = rig::cameras(launch, |spec| live.stream(spec));
-    let ticks = (arguments.seconds.unwrap_or(MAX_SECONDS) * f64::from(TICK_HZ)).round() as u64;
-    let assignment = Assignment { ticks, ..attempt.assignment(simulation.scene()) };
-    let (arm, envelope) = rig::connect(launch, bus, &clock)?;
-    let scheduling = claim_real_time();
-
+    let network = sinks::open_network(launch, &claim.stop)?;
+    let cameras = rig.open_cameras()?;
+    let (mut arm, envelope) = rig.connect()?;
+    rig.check_calibration(&envelope, &cameras)?;
+    let pose = session::survey(&rig, &mut arm, &envelope)?;
+    start.map(|start| session::plan(&envelope, pose, start, "the start")).transpose()?;
     if must_ask {
-        let (bus, firmware, speed) = (&launch.arm.bus, arm.identity().firmware, launch.limits.speed.to_degrees());
-        terminal::confirm(&format!(
-            "The arm on {bus} ({firmware}) will be enabled, move to the layout's start and follow the policy `{}`, \
-             at up to {speed:.0} degrees a second.\nIts cameras are simulated: it cannot see what is really there. \
-             Is the workspace clear?",
-            attempt.policy.0
-        ))?;
+        keyboard::confirm(&question(&attempt, &pose, start), &claim.stop)?;
     }
-    let mut context = attempt.context(&description, "realtime");
-    context["scheduling"] = json!(scheduling);
-    let sinks = Sinks::open(launch, network.as_ref(), &folder, "episode.mcap", &assignment, context)?;
-    let mut station =
-        Station::enable(Box::new(Mirrored { arm, poses }), envelope, cameras, terminal::stop_on_signals()?, &clock)?;
-    if launch.arm.bus != BusAddress::Sim {
-        go_to(&mut station, clock, simulation.scene().layout.start, &assignment)?;
+    folder.make()?;
+
+    let mut header = sinks::header(launch, &cameras, &assignment, attempt.context(&description, "realtime"));
+    header.context["firmware"] = json!(arm.identity().firmware.to_string());
+    let mut session = Session::enable(&rig, (arm, envelope), cameras, network.as_ref(), &folder)?;
+    header.context["scheduling"] = json!(session.scheduling);
+    if let Some(start) = start {
+        tracing::info!("moving to the start; any key holds the arm");
+        session.go_to(start, "the start")?;
     }
 
-    let (mut judge, mut progress) = (Judge::default(), Progress::new(arguments.seconds.map(|_| ticks)));
-    let summary = realtime::run(&mut station, clock, &worker, &assignment, |tick| {
-        simulation.show(&mut judge);
-        let (done, distance) = (tick.observation.tick + 1, judge.verdict().final_distance * 100.0);
-        progress.show(done, format!("tick {done}, {distance:.1} cm from the goal (Ctrl-C holds the arm)"));
+    let mut sinks = Sinks::open(network.as_ref(), &folder, "episode.mcap", header, launch.recording)?;
+    let (mut judge, mut progress) =
+        (sees_simulation.then(Judge::default), Progress::new(arguments.seconds.map(|_| ticks)));
+    let summary = session.run(&worker, &assignment, |tick| {
+        judge.iter_mut().for_each(|judge| rig.simulation.show(judge));
+        let done = tick.observation.tick + 1;
+        progress.show(done, format!("tick {done}{}; any key holds the arm", distance_left(judge.as_ref())));
         sinks.take(tick)
     })?;
     drop(progress);
@@ -131,69 +128,64 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
         "starved_ticks": summary.starved_ticks,
         "unrecorded_ticks": summary.unobserved_ticks,
         "provider": description.provider,
-        "scheduling": scheduling,
+        "scheduling": session.scheduling,
         "tick_lateness_ms": summary.tick_lateness.percentiles(),
         "servo_lateness_ms": summary.servo_lateness.percentiles(),
         "inference_ms": summary.inference.percentiles(),
         "interventions": summary.interventions,
-        "verdict": judge.verdict(),
+        "verdict": judge.as_ref().map(Judge::verdict),
         "stopped": summary.stopped,
         "fault": summary.fault.as_ref().map(ToString::to_string),
         "out": folder.path(),
     });
-    report["episode"] = json!(sinks.finish(&report)?);
-    folder.write_json("run.json", &report)?;
-    let (distance, place) = (judge.verdict().final_distance * 100.0, folder.path().display());
-    output.print(
-        &report,
-        format_args!("{}ended {distance:.1} cm from the goal; saved in {place}", describe(&summary, scheduling)),
-    )?;
-    conclude(&summary)
+    let episode = sinks.finish(&report, summary.fault.is_some());
+    report["episode"] = json!(episode.as_ref().ok());
+    let saved = folder.write_json("run.json", &report);
+    let ending = format!("ended{}; saved in {}", distance_left(judge.as_ref()), folder.path().display());
+    output.print(&report, format_args!("{}{ending}", describe(&summary, session.scheduling)))?;
+    session.conclude(&summary, episode).and(saved)?;
+    if summary.unobserved_ticks > 0 {
+        bail!(
+            "the disk was too slow, and the recording lacks {} ticks. Record to a faster one with --out",
+            summary.unobserved_ticks
+        );
+    }
+    Ok(())
+}
+
+fn question(attempt: &Attempt, pose: &JointState, start: Option<JointState>) -> String {
+    let launch = attempt.launch;
+    let opening = |start: JointState| {
+        format!("move to {} with its gripper {:.0} mm open, and ", session::in_degrees(&start), start.gripper * 1000.0)
+    };
+    let blind = launch.cameras.values().any(CameraSetup::is_simulated);
+    format!(
+        "The arm on {} says that it is at {}.\nIt will {}follow the policy `{}` at up to {:.0} degrees a second.{}\n\
+         Is that pose right, and the workspace clear?",
+        launch.arm.bus,
+        session::in_degrees(pose),
+        start.map(opening).unwrap_or_default(),
+        attempt.policy.0,
+        launch.limits.speed.to_degrees(),
+        if blind { " Its cameras are simulated: it cannot see what is really there." } else { "" },
+    )
+}
+
+fn distance_left(judge: Option<&Judge>) -> String {
+    judge.map(|judge| format!(", {:.1} cm from the goal", judge.verdict().final_distance * 100.0)).unwrap_or_default()
 }
 
 impl Arguments {
     fn choose(&self, launch: &Launch) -> Result<Planned, BadInput> {
-        fn index<T>(kind: &str, asked: &Option<String>, listed: &IndexMap<String, T>) -> Result<usize, BadInput> {
-            let Some(name) = asked else { return Ok(0) };
-            let names: Vec<_> = listed.keys().collect();
-            listed
-                .get_index_of(name)
-                .ok_or_else(|| BadInput(format!("there is no {kind} `{name}`. {}", suggest(name, &names))))
-        }
         launch.require_work()?;
         Ok(Planned {
-            task: index("task", &self.task, &launch.tasks)?,
-            condition: index("condition", &self.condition, &launch.conditions)?,
-            policy: index("policy", &self.policy, &launch.policies)?,
+            task: index_of("task", &self.task, &launch.tasks)?,
+            condition: index_of("condition", &self.condition, &launch.conditions)?,
+            policy: index_of("policy", &self.policy, &launch.policies)?,
             layout: self.layout,
             layout_seed: launch.plan.layout_seed(self.layout),
         })
     }
-}
-
-/// Says which scheduling the loop will get.
-fn claim_real_time() -> &'static str {
-    if let Err(error) = priority::check() {
-        tracing::warn!(
-            "no SCHED_FIFO ({error}), so a busy machine can delay ticks. Raise `ulimit -r` to 80; see docs/safety.md"
-        );
-        return "normal";
-    }
-    if let Err(error) = priority::lock_memory() {
-        tracing::warn!("memory is not locked ({error}), so swapping can delay ticks. Raise `ulimit -l`");
-    }
-    "fifo"
-}
-
-/// A real arm is wherever it was left, which the policy may never have seen.
-fn go_to(station: &mut Station, clock: MonotonicClock, pose: JointState, like: &Assignment) -> Result<()> {
-    let approach = Approach::plan(station.envelope(), station.held(), pose).map_err(|obstacle| {
-        anyhow!("on the way to the start {obstacle}, so the arm is holding where it was. Check [limits], or choose another --layout")
-    })?;
-    tracing::info!("moving to the start");
-    let assignment = Assignment { ticks: approach.ticks(), delay: Duration::ZERO, ..like.clone() };
-    let (worker, ()) = Worker::spawn(|| anyhow::Ok((Box::new(approach) as Box<dyn Policy>, ())))?;
-    conclude(&realtime::run(station, clock, &worker, &assignment, |_| ControlFlow::Continue(()))?)
 }
 
 fn describe(summary: &Summary, scheduling: &str) -> String {
@@ -210,14 +202,4 @@ fn describe(summary: &Summary, scheduling: &str) -> String {
         text += &format!("{name:14}  p50 {:.3}  p99 {:.3}  max {:.3} ms\n", at.p50, at.p99, at.max);
     }
     text
-}
-
-fn conclude(summary: &Summary) -> Result<()> {
-    match (&summary.fault, summary.unobserved_ticks) {
-        (Some(fault), _) => bail!("motion stopped: {fault}"),
-        (None, 0) => Ok(()),
-        (None, lost) => {
-            bail!("the disk was too slow, and the recording lacks {lost} ticks. Record to a faster one with --out")
-        }
-    }
 }

@@ -5,19 +5,24 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use chanter_drivers::sim::{Judge, Simulation, VirtualClock};
+use chanter_drivers::sim::Judge;
 use chanter_network::Network;
-use chanter_runtime::{Latencies, SERVO_PERIOD, Station, Stop, lockstep};
+use chanter_runtime::{Latencies, SERVO_PERIOD, lockstep};
 use chanter_trials::{Ledger, Results, Trial};
 use serde_json::json;
 
 use crate::BadInput;
-use crate::launch::{BusAddress, Launch, LaunchArguments};
+use crate::attempt::Attempt;
+use crate::claim::Claim;
+use crate::launch::{Launch, LaunchArguments};
 use crate::output::{Output, RunFolder, table};
 use crate::policy::{Description, Loaded};
-use crate::rig::{self, Attempt};
+use crate::rig::{Pace, Rig};
 use crate::sinks::{self, Sinks};
-use crate::terminal::{self, Progress};
+use crate::terminal::Progress;
+
+/// Limits that rule a scene out are reported before the study if it is one of these, or else when it comes up.
+const SCENES_CHECKED_FIRST: usize = 500;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -40,31 +45,34 @@ struct Study<'a> {
     launch: &'a Launch,
     folder: RunFolder,
     network: Option<Network>,
-    stop: Stop,
+    claim: Claim,
     ledger: Ledger,
 }
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let launch = &arguments.launch.read()?;
     launch.require_work()?;
-    if launch.arm.bus != BusAddress::Sim {
-        let problem = "trials are set up and judged by the simulator. Set arm.bus to \"sim\", or use `chanter run`";
-        bail!(BadInput(format!("arm.bus is {}, but {problem}", launch.arm.bus)));
+    if !launch.is_simulated() {
+        let problem = "trials are set up and judged by the simulator, and this rig has a real part";
+        bail!(BadInput(format!("{problem}. Set arm.bus and each camera's source to \"sim\", or use `chanter run`")));
     }
+    let distinct = launch.plan.trials().filter(|trial| (trial.condition, trial.policy) == (0, 0));
+    distinct.take(SCENES_CHECKED_FIRST).try_for_each(|trial| Attempt::new(launch, trial).scene().map(drop))?;
     let folder = RunFolder::choose(arguments.out.as_deref(), &launch.path)?;
     let mut contenders = Vec::new();
     for (name, setup) in &launch.policies {
         let (policy, description) = Loaded::load(name, setup)?;
         contenders.push(Contender { policy, description, inference: Latencies::default() });
     }
+    let claim = Claim::take(launch)?;
     // Nobody needs to watch a simulated study, and two may well run at once.
-    let network = sinks::open_network(launch).unwrap_or_else(|error| {
+    let network = sinks::open_network(launch, &claim.stop).unwrap_or_else(|error| {
         tracing::warn!("state is not being published: {error}");
         None
     });
     let header = json!({"launch": launch.text, "overrides": launch.overrides, "chanter": env!("CARGO_PKG_VERSION")});
     let ledger = Ledger::create(&folder.file("trials.jsonl")?, &header).context("cannot start the ledger")?;
-    let mut study = Study { launch, folder, network, stop: terminal::stop_on_signals()?, ledger };
+    let mut study = Study { launch, folder, network, claim, ledger };
 
     let (began, planned) = (Instant::now(), launch.plan.count());
     let mut progress = Progress::new(Some(planned as u64));
@@ -107,24 +115,23 @@ impl Study<'_> {
     /// `None` if a stop cut it short, which is no result.
     fn run_trial(&mut self, attempt: &Attempt, contender: &mut Contender, index: usize) -> Result<Option<Trial>> {
         let launch = self.launch;
-        let (simulation, wire) = Simulation::emulated(attempt.scene(), &launch.arm.emulator);
-        let clock = VirtualClock::new(simulation.clone());
-        let (arm, envelope) = rig::connect(launch, Box::new(wire), &clock)?;
-        let cameras = rig::cameras(launch, |spec| simulation.camera(spec));
-        let mut station = Station::enable(Box::new(arm), envelope, cameras, self.stop.clone(), &clock)?;
+        let mut rig = Rig::open(launch, attempt.scene()?, Pace::Virtual, &self.claim.stop);
+        let (cameras, simulation) = (rig.open_cameras()?, rig.simulation.clone());
+        let (arm, envelope) = rig.connect()?;
+        let assignment = attempt.assignment(simulation.scene())?;
+        let header = sinks::header(launch, &cameras, &assignment, attempt.context(&contender.description, "lockstep"));
+        let mut station = rig.enable(arm, envelope, cameras)?;
 
         let [task, condition, policy] = [attempt.task.0, attempt.condition.0, attempt.policy.0].map(String::clone);
         let episode = format!("episodes/{index:05}-{task}-{condition}-{policy}-layout{}.mcap", attempt.layout);
-        let (assignment, context) =
-            (attempt.assignment(simulation.scene()), attempt.context(&contender.description, "lockstep"));
-        let sinks = Sinks::open(launch, self.network.as_ref(), &self.folder, &episode, &assignment, context)?;
+        let mut sinks = Sinks::open(self.network.as_ref(), &self.folder, &episode, header, launch.recording)?;
         let mut judge = Judge::default();
         let observe = |tick| -> ControlFlow<()> {
             simulation.show(&mut judge);
             sinks.take(tick)
         };
         let summary = contender.policy.lend(&simulation, &launch.limits, |policy| {
-            lockstep::run(&mut station, &clock, policy, &assignment, observe)
+            lockstep::run(&mut station, rig.clock(), policy, &assignment, observe)
         })?;
         contender.inference.merge(&summary.inference);
 
@@ -144,7 +151,7 @@ impl Study<'_> {
         entry["interventions"] = json!(summary.interventions);
         entry["fault"] = json!(summary.fault.as_ref().map(ToString::to_string));
         entry["stopped"] = json!(summary.stopped);
-        entry["episode"] = json!(sinks.finish(&entry)?);
+        entry["episode"] = json!(sinks.finish(&entry, summary.fault.is_some())?);
         match summary.fault {
             _ if summary.stopped => return Ok(None),
             Some(fault) if fault.is_policys() => tracing::warn!("trial {index} is a failure: {fault}"),
@@ -188,7 +195,10 @@ fn tabulate(results: &Results) -> String {
 /// The virtual clock waits for the policy, so say when a real one would not have.
 fn delays(launch: &Launch, contenders: &[Contender]) -> String {
     let lines = launch.policies.iter().zip(contenders).filter_map(|((name, setup), contender)| {
-        let (provider, measured) = (contender.description.provider?, contender.inference.percentiles().p50);
+        let (provider, measured) = (
+            contender.description.provider.filter(|_| !contender.inference.is_empty())?,
+            contender.inference.percentiles().p50,
+        );
         let warning = match measured / 1000.0 > (setup.delay + SERVO_PERIOD).as_secs_f64() {
             true => format!("; set policies.{name}.delay_ms to see how it does with its real delay"),
             false => String::new(),

@@ -1,17 +1,14 @@
-//! The arm, its limits and the cameras.
+//! The arm and its limits.
 
 use std::fmt;
 
 use chanter_drivers::piper::EmulatorSettings;
-use chanter_drivers::sim::{CameraSpec, Mount};
 use chanter_runtime::Limits;
 use chanter_runtime::kinematics::Model;
-use indexmap::IndexMap;
 
-use super::section::{Parsed, Section, called};
+use super::section::{Parsed, Section};
 
 pub const MODELS: [Model; 3] = [Model::Piper, Model::PiperH, Model::PiperL];
-const MAX_CAMERAS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum BusAddress {
@@ -42,6 +39,7 @@ pub fn arm(root: &Section, limits: &Limits) -> Parsed<ArmSetup> {
     let text = arm.require("bus", arm.text("bus")?, "\"sim\" under [arm]")?.trim();
     // The kernel's rule for the name of an interface.
     let is_interface = (1..16).contains(&text.len()) && !text.contains(['/', ':', ' ']);
+    let is_interface = is_interface && !text.to_lowercase().starts_with("simul");
     let bus = match text.strip_prefix("slcan:") {
         _ if text.eq_ignore_ascii_case("sim") => BusAddress::Sim,
         Some(path) if !path.is_empty() => BusAddress::Slcan(arm.base_of("bus").join(path).display().to_string()),
@@ -55,11 +53,12 @@ pub fn arm(root: &Section, limits: &Limits) -> Parsed<ArmSetup> {
     };
     let model = arm.choice("model", &MODELS)?.unwrap_or_default();
 
-    let (sim, default) = (root.section("sim", &["lag_ms", "sag"])?, EmulatorSettings::default());
+    let (sim, default) = (root.section("sim", &["lag_ms", "sag", "zero_slip_deg"])?, EmulatorSettings::default());
     let emulator = EmulatorSettings {
         model,
         lag: sim.milliseconds("lag_ms", 30.0..=150.0)?.unwrap_or(default.lag),
         sag: sim.number("sag", 0.0..=0.003, "rad per N·m")?.unwrap_or(default.sag),
+        zero_errors: sim.array("zero_slip_deg", -10.0..=10.0)?.unwrap_or_default().map(f64::to_radians),
         gripper_range_mm: if limits.gripper_range > 0.07 { 100 } else { 70 },
         ..default
     };
@@ -84,10 +83,10 @@ pub fn limits(root: &Section) -> Parsed<Limits> {
         speed: section.number("speed", 0.05..=3.0, "rad/s")?.unwrap_or(default.speed),
         acceleration: section.number("acceleration", 0.5..=5.0, "rad/s²")?.unwrap_or(default.acceleration),
         lag: section.milliseconds("lag_ms", 20.0..=300.0)?.unwrap_or(default.lag),
-        workspace_min: section.triple("workspace_min", -1.5..=1.5)?.unwrap_or(default.workspace_min),
-        workspace_max: section.triple("workspace_max", -1.5..=1.5)?.unwrap_or(default.workspace_max),
+        workspace_min: section.array("workspace_min", -1.5..=1.5)?.unwrap_or(default.workspace_min),
+        workspace_max: section.array("workspace_max", -1.5..=1.5)?.unwrap_or(default.workspace_max),
         table_height: section.number("table_height", -0.5..=0.5, "m")?.unwrap_or(default.table_height),
-        wrist_camera: section.triple("wrist_camera", -0.3..=0.3)?.unwrap_or(default.wrist_camera),
+        wrist_camera: section.array("wrist_camera", -0.3..=0.3)?.unwrap_or(default.wrist_camera),
         gripper_range: section.number("gripper_range", 0.01..=0.1, "m")?.unwrap_or(default.gripper_range),
         grip_effort: section.number("grip_effort", 0.1..=5.0, "N·m")?.unwrap_or(default.grip_effort),
     };
@@ -98,23 +97,4 @@ pub fn limits(root: &Section) -> Parsed<Limits> {
         )));
     }
     Ok(limits)
-}
-
-pub fn cameras(root: &Section) -> Parsed<IndexMap<String, CameraSpec>> {
-    const MOUNTS: [Mount; 2] = [Mount::Overhead, Mount::Wrist];
-    let sections = root.named("cameras", &["source", "mount", "width", "height"])?;
-    if let Some((_, extra)) = sections.get(MAX_CAMERAS) {
-        return Err(extra.error(&format!("there are more than {MAX_CAMERAS} cameras")));
-    }
-    let cameras = sections.into_iter().map(|(name, camera)| {
-        camera.require("source", camera.choice("source", &["sim"])?, "\"sim\"")?;
-        let mount = camera.choice("mount", &MOUNTS)?.or_else(|| called(&name, &MOUNTS));
-        let spec = CameraSpec {
-            mount: camera.require("mount", mount, "\"overhead\" or \"wrist\"")?,
-            width: camera.whole("width", 32..=1920)?.unwrap_or(640) as u32,
-            height: camera.whole("height", 32..=1080)?.unwrap_or(480) as u32,
-        };
-        Ok((name, spec))
-    });
-    cameras.collect()
 }

@@ -1,5 +1,7 @@
 //! The launch file, parsed once into a setup that cannot be invalid. `docs/launch.md` lists the keys.
 
+mod calibration;
+mod camera;
 mod hardware;
 mod policy;
 mod section;
@@ -9,11 +11,14 @@ mod study;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use chanter_drivers::sim::{CameraSpec, Condition};
+use chanter_calibration::Board;
+use chanter_drivers::sim::Condition;
 use chanter_runtime::Limits;
 use chanter_trials::Plan;
 use indexmap::IndexMap;
 
+pub use calibration::StoredCalibration;
+pub use camera::{CameraSetup, CameraSource};
 pub use hardware::{ArmSetup, BusAddress, MODELS};
 pub use policy::{PROVIDERS, PolicyKind, PolicySetup};
 use section::{Parsed, Section};
@@ -23,6 +28,21 @@ pub use study::TaskSetup;
 
 use crate::BadInput;
 
+const KEYS: &[&str] = &[
+    "name",
+    "calibration",
+    "board",
+    "arm",
+    "limits",
+    "sim",
+    "cameras",
+    "network",
+    "recording",
+    "policies",
+    "tasks",
+    "conditions",
+    "trials",
+];
 /// Forty times the largest study planned for.
 const MAX_TRIALS: usize = 1_000_000;
 
@@ -43,11 +63,14 @@ pub struct Launch {
     pub name: String,
     pub arm: ArmSetup,
     pub limits: Limits,
-    pub cameras: IndexMap<String, CameraSpec>,
+    pub cameras: IndexMap<String, CameraSetup>,
+    pub calibration: Option<StoredCalibration>,
+    pub board: Board,
     /// The zenoh endpoint, unless the network is off.
     pub listen: Option<String>,
-    /// `None` when recording is off.
-    pub jpeg_quality: Option<u8>,
+    /// Without it, only the ticks before a fault are kept.
+    pub recording: bool,
+    pub jpeg_quality: u8,
     pub policies: IndexMap<String, PolicySetup>,
     pub tasks: IndexMap<String, TaskSetup>,
     pub conditions: IndexMap<String, Condition>,
@@ -60,29 +83,49 @@ impl LaunchArguments {
     }
 }
 
+/// For the commands that need only the arm.
+#[derive(clap::Args)]
+pub struct ArmArguments {
+    /// The launch file with the arm's bus, model and limits [default: a PiPER on can0]
+    launch: Option<PathBuf>,
+
+    /// Override a key of the launch file, as in --set arm.bus=can1
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+impl ArmArguments {
+    pub fn is_given(&self) -> bool {
+        self.launch.is_some() || !self.set.is_empty()
+    }
+
+    /// Reads only the name, the arm and the limits: a moved bundle must not stand between a user and a stop.
+    pub fn read(&self) -> Parsed<Launch> {
+        let source = match &self.launch {
+            Some(path) => Source::read(path, &self.set)?,
+            None => Source::new("arm".as_ref(), "arm.bus = \"can0\"".into(), &self.set)?,
+        };
+        let mut table = source.parse()?;
+        // Unknown keys stay, to be reported: `[limit]` must not mean the default limits.
+        let is_needed = |key: &str| ["name", "arm", "limits", "sim"].contains(&key) || !KEYS.contains(&key);
+        table = table.into_iter().filter(|(key, _)| is_needed(key.get_ref())).collect();
+        Launch::resolve(&source, &table)
+    }
+}
+
 impl Launch {
     fn parse(source: &Source) -> Parsed<Self> {
-        const KEYS: &[&str] = &[
-            "name",
-            "arm",
-            "limits",
-            "sim",
-            "cameras",
-            "network",
-            "recording",
-            "policies",
-            "tasks",
-            "conditions",
-            "trials",
-        ];
-        let table = source.parse()?;
-        let root = Section::root(source, &table, KEYS)?;
+        Self::resolve(source, &source.parse()?)
+    }
+
+    fn resolve<'a>(source: &'a Source, table: &'a toml::de::DeTable<'a>) -> Parsed<Self> {
+        let root = Section::root(source, table, KEYS)?;
 
         let limits = hardware::limits(&root)?;
         let arm = hardware::arm(&root, &limits)?;
-        let cameras = hardware::cameras(&root)?;
+        let cameras = camera::cameras(&root)?;
         let policies = policy::policies(&root, &cameras)?;
-        let (tasks, conditions) = (study::tasks(&root)?, study::conditions(&root)?);
+        let (tasks, conditions) = (study::tasks(&root, &cameras)?, study::conditions(&root)?);
 
         let trials = root.section("trials", &["layouts", "seed"])?;
         let plan = Plan {
@@ -106,8 +149,11 @@ impl Launch {
             text: source.text.as_str().into(),
             overrides: source.overrides().map(String::from).collect(),
             name: root.name("name")?.unwrap_or("station").into(),
+            calibration: calibration::stored(&root)?,
+            board: calibration::board(&root)?,
             listen: listen(&root)?,
-            jpeg_quality: recording.flag("enabled")?.unwrap_or(true).then_some(jpeg_quality),
+            recording: recording.flag("enabled")?.unwrap_or(true),
+            jpeg_quality,
             arm,
             limits,
             cameras,
@@ -128,8 +174,9 @@ impl Launch {
         Err(BadInput(format!("{}: there is no {missing}", self.path.display())))
     }
 
-    pub fn camera_specs(&self) -> Vec<CameraSpec> {
-        self.cameras.values().copied().collect()
+    /// Whether nothing in the rig is real.
+    pub fn is_simulated(&self) -> bool {
+        self.arm.bus == BusAddress::Sim && self.cameras.values().all(CameraSetup::is_simulated)
     }
 }
 

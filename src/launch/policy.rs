@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use chanter_drivers::sim::CameraSpec;
 use chanter_policies::engine::{Options, Provider};
 use chanter_policies::{ActionKind, Bundle, JointUnit, RobotConvention};
 use indexmap::IndexMap;
 
+use super::camera::CameraSetup;
 use super::section::{Parsed, Section, suggest};
 
 pub const PROVIDERS: [Option<Provider>; 4] =
@@ -35,26 +35,28 @@ pub enum PolicyKind {
     },
 }
 
-pub fn policies(root: &Section, rig: &IndexMap<String, CameraSpec>) -> Parsed<IndexMap<String, PolicySetup>> {
+pub fn policies(root: &Section, rig: &IndexMap<String, CameraSetup>) -> Parsed<IndexMap<String, PolicySetup>> {
     const KEYS: &[&str] = &["bundle", "provider", "threads", "delay_ms", "timeout_ms", "cameras", "robot", "noise"];
     let policies = root.named("policies", KEYS)?.into_iter().map(|(name, policy)| {
         let reference = policy.require("bundle", policy.text("bundle")?, "\"builtin:intact-reach\"")?;
         let foreign: &[_] = if reference == EXPERT { &["provider", "threads", "cameras", "robot"] } else { &["noise"] };
-        if let Some(key) = foreign.iter().find(|key| policy.has(key)) {
-            return Err(policy.error_at(key, &format!("{key} means nothing to {reference}. Remove it")));
-        }
+        policy.forbid(foreign, reference)?;
         let kind = match reference {
             EXPERT => PolicyKind::Expert { noise: policy.number("noise", 0.0..=1.0, "")?.unwrap_or(0.0) },
             _ => learned(&policy, reference, rig)?,
         };
         let delay = policy.milliseconds("delay_ms", 0.0..=60_000.0)?.unwrap_or_default();
         let timeout = policy.milliseconds("timeout_ms", 100.0..=600_000.0)?.unwrap_or(delay + Duration::from_secs(2));
+        if timeout <= delay {
+            return Err(policy
+                .error_at("timeout_ms", "timeout_ms is not above delay_ms, so no answer would ever count. Raise it"));
+        }
         Ok((name, PolicySetup { kind, delay, timeout }))
     });
     policies.collect()
 }
 
-fn learned(policy: &Section, reference: &str, rig: &IndexMap<String, CameraSpec>) -> Parsed<PolicyKind> {
+fn learned(policy: &Section, reference: &str, rig: &IndexMap<String, CameraSetup>) -> Parsed<PolicyKind> {
     let bundle = Bundle::open(reference, policy.base_of("bundle"))
         .map_err(|error| policy.error_at("bundle", &error.to_string()))?;
     let default = Options::default();
@@ -70,7 +72,17 @@ fn learned(policy: &Section, reference: &str, rig: &IndexMap<String, CameraSpec>
     })
 }
 
-fn cameras(policy: &Section, bundle: &Bundle, rig: &IndexMap<String, CameraSpec>) -> Parsed<Vec<usize>> {
+impl PolicySetup {
+    /// The indices of the rig's cameras that it looks through.
+    pub fn cameras(&self) -> &[usize] {
+        match &self.kind {
+            PolicyKind::Expert { .. } => &[],
+            PolicyKind::Learned { cameras, .. } => cameras,
+        }
+    }
+}
+
+fn cameras(policy: &Section, bundle: &Bundle, rig: &IndexMap<String, CameraSetup>) -> Parsed<Vec<usize>> {
     let wanted: Vec<_> = bundle.manifest().cameras.iter().map(|camera| camera.name.as_str()).collect();
     let available: Vec<_> = rig.keys().collect();
     let renamed = policy.text_pairs("cameras")?;

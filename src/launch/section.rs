@@ -51,6 +51,16 @@ impl<'a> Section<'a> {
                 return Err(self.source.error(position, &problem));
             }
             self.check_name(name, position)?;
+            // An override of `policies.intcat.delay_ms` is a slip, not a new policy.
+            let mut in_file = group.entries().filter(|(_, position, _)| !self.source.is_override(*position));
+            let twin = in_file.find(|(other, ..)| {
+                name.len() > 3 && strsim::damerau_levenshtein(name, other) == 1 && !name.ends_with(char::is_numeric)
+            });
+            if let Some((other, ..)) = twin.filter(|_| self.source.is_override(position)) {
+                return Err(self
+                    .source
+                    .error(position, &format!("the file has no {key}.{name}. Did you mean `{other}`?")));
+            }
             Ok((name.to_owned(), group.child(name, Some(value), keys)?.checked()?))
         });
         entries.collect()
@@ -69,16 +79,13 @@ impl<'a> Section<'a> {
         self.table.is_some()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.entries().next().is_none()
-    }
-
     pub fn has(&self, key: &str) -> bool {
         self.get(key).is_some()
     }
 
     pub fn text(&self, key: &str) -> Parsed<Option<&'a str>> {
-        self.read(key, "text in quotes", |value| value.as_str())
+        // A shell has taken the quotes off `--set name="123"`.
+        self.read(key, "text in quotes", |value| value.as_str().or(value.as_integer().map(|digits| digits.as_str())))
     }
 
     /// Text that is safe in a zenoh key and a file name.
@@ -112,8 +119,8 @@ impl<'a> Section<'a> {
         self.read(key, "a list of numbers", |value| as_list(value, as_number))
     }
 
-    pub fn triple(&self, key: &str, range: RangeInclusive<f64>) -> Parsed<Option<[f64; 3]>> {
-        self.read(key, &format!("three numbers from {} to {}, as [a, b, c]", range.start(), range.end()), |value| {
+    pub fn array<const N: usize>(&self, key: &str, range: RangeInclusive<f64>) -> Parsed<Option<[f64; N]>> {
+        self.read(key, &format!("a list of {N} numbers from {} to {}", range.start(), range.end()), |value| {
             as_list(value, |item| as_number(item).filter(|number| range.contains(number)))?.try_into().ok()
         })
     }
@@ -131,6 +138,16 @@ impl<'a> Section<'a> {
 
     pub fn require<T>(&self, key: &str, value: Option<T>, example: &str) -> Parsed<T> {
         value.ok_or_else(|| self.error(&format!("{} is missing. Add it, as in {key} = {example}", self.dotted(key))))
+    }
+
+    /// Refuses any of `keys`, which have no meaning for `what`.
+    pub fn forbid(&self, keys: &[&str], what: &str) -> Parsed<()> {
+        let present = keys.iter().find(|key| self.has(key));
+        present.map_or(Ok(()), |key| Err(self.error_at(key, &format!("{key} means nothing to {what}. Remove it"))))
+    }
+
+    pub fn base_at(&self, position: usize) -> &Path {
+        self.source.base_at(position)
     }
 
     /// What a relative path under `key` is relative to.
@@ -233,6 +250,8 @@ pub fn called<T: Copy + Serialize>(text: &str, options: &[T]) -> Option<T> {
 pub fn suggest(typed: &str, valid: &[impl AsRef<str>]) -> String {
     let typed: String = typed.to_lowercase().chars().take(100).collect();
     let valid: Vec<&str> = valid.iter().map(AsRef::as_ref).collect();
+    // By its letters "gpu" is nearest to "cpu".
+    let typed = if typed == "gpu" { "auto".into() } else { typed };
     let likeness =
         |word: &str| strsim::jaro_winkler(&typed, word) + f64::from(word.contains(&typed) || typed.contains(word));
     match valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {

@@ -78,9 +78,13 @@ impl Source {
         self.overrides.iter().find(|entry| position > self.text.len() && position <= entry.toml.len())
     }
 
+    pub fn is_override(&self, position: usize) -> bool {
+        self.override_at(position).is_some()
+    }
+
     /// What a relative path at `position` is relative to: the file, or for `--set` the working folder.
     pub fn base_at(&self, position: usize) -> &Path {
-        self.path.parent().filter(|_| self.override_at(position).is_none()).unwrap_or(Path::new(""))
+        self.path.parent().filter(|_| !self.is_override(position)).unwrap_or(Path::new(""))
     }
 
     pub fn error(&self, position: usize, problem: &str) -> BadInput {

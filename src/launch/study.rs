@@ -1,10 +1,12 @@
 //! Tasks and conditions.
 
 use chanter_drivers::sim::{Condition, GoalImages, Surface, Task, TaskKind};
-use chanter_runtime::TICK_HZ;
+use chanter_runtime::{Image, JOINTS, JointState, TICK_HZ};
 use indexmap::IndexMap;
 
+use super::camera::CameraSetup;
 use super::section::{Parsed, Section, called, suggest};
+use crate::images;
 
 const KINDS: [TaskKind; 3] = [TaskKind::Reach, TaskKind::Push, TaskKind::PickPlace];
 const STANDARD: &str = "standard";
@@ -14,11 +16,17 @@ pub struct TaskSetup {
     pub instruction: String,
     /// The time limit.
     pub ticks: u64,
+    /// For each of the rig's cameras that is real, the goal if the file gives one.
+    pub goal: Vec<Option<Image>>,
+    /// Where a run with real cameras begins. Without it, that is where the arm stands.
+    pub start: Option<JointState>,
 }
 
-pub fn tasks(root: &Section) -> Parsed<IndexMap<String, TaskSetup>> {
-    let tasks =
-        root.named("tasks", &["kind", "instruction", "seconds", "tolerance"])?.into_iter().map(|(name, task)| {
+pub fn tasks(root: &Section, cameras: &IndexMap<String, CameraSetup>) -> Parsed<IndexMap<String, TaskSetup>> {
+    let tasks = root
+        .named("tasks", &["kind", "instruction", "seconds", "tolerance", "goal", "start"])?
+        .into_iter()
+        .map(|(name, task)| {
             let kind = task.choice("kind", &KINDS)?.or_else(|| called(&name, &KINDS));
             let kind = task.require("kind", kind, "\"reach\", \"push\" or \"pick_place\"")?;
             let (instruction, seconds) = match kind {
@@ -26,7 +34,13 @@ pub fn tasks(root: &Section) -> Parsed<IndexMap<String, TaskSetup>> {
                 TaskKind::Push => ("push the red block onto the yellow pad", 18.0),
                 TaskKind::PickPlace => ("pick up the red block and put it on the yellow pad", 20.0),
             };
+            if cameras.values().all(CameraSetup::is_simulated) {
+                task.forbid(&["start", "goal"], "a simulated scene, whose layout gives it")?;
+            }
+            let start = task.array("start", -3.2..=3.2)?;
             let setup = TaskSetup {
+                goal: goal(&task, cameras)?,
+                start: start.map(|[joints @ .., gripper]: [f64; JOINTS + 1]| JointState { joints, gripper }),
                 task: Task { kind, tolerance: task.number("tolerance", 0.001..=0.1, "m")?.unwrap_or(0.03) },
                 instruction: task.text("instruction")?.unwrap_or(instruction).into(),
                 ticks: (task.number("seconds", 1.0..=3600.0, "s")?.unwrap_or(seconds) * f64::from(TICK_HZ)).round()
@@ -37,7 +51,22 @@ pub fn tasks(root: &Section) -> Parsed<IndexMap<String, TaskSetup>> {
     tasks.collect()
 }
 
-/// What an empty table means under each of these names.
+fn goal(task: &Section, cameras: &IndexMap<String, CameraSetup>) -> Parsed<Vec<Option<Image>>> {
+    let mut images = vec![None; cameras.len()];
+    for (camera, file, position) in task.text_pairs("goal")? {
+        let real: Vec<_> = cameras.iter().filter(|(_, setup)| !setup.is_simulated()).map(|(name, _)| name).collect();
+        let index = cameras.get_index_of(camera).filter(|index| !cameras[*index].is_simulated());
+        let index = index.ok_or_else(|| {
+            task.error_on(position, &format!("there is no real camera `{camera}`. {}", suggest(camera, &real)))
+        })?;
+        images[index] = Some(
+            images::read(&task.base_at(position).join(file)).map_err(|problem| task.error_on(position, &problem))?,
+        );
+    }
+    Ok(images)
+}
+
+/// What a condition starts from under each of these names.
 fn presets() -> [(&'static str, Condition); 6] {
     let standard = Condition::default;
     [
@@ -62,6 +91,8 @@ pub fn conditions(root: &Section) -> Parsed<IndexMap<String, Condition>> {
         "light_turn_deg",
         "camera_shift",
         "camera_turn_deg",
+        "wrist_camera_turn_deg",
+        "noise",
         "goal_images",
     ];
     let sections = root.named("conditions", KEYS)?;
@@ -69,36 +100,35 @@ pub fn conditions(root: &Section) -> Parsed<IndexMap<String, Condition>> {
         return Ok([(STANDARD.into(), Condition::default())].into());
     }
     let conditions = sections.into_iter().map(|(name, section)| {
-        let condition = if section.is_empty() { preset(&name, &section)? } else { stated(&section)? };
+        let preset = presets().into_iter().find(|(preset, _)| preset.eq_ignore_ascii_case(&name));
+        let condition = stated(&section, preset.map(|(_, condition)| condition).unwrap_or_default())?;
+        // It would report the standard condition's results as something else's.
+        if condition == Condition::default() && !name.eq_ignore_ascii_case(STANDARD) {
+            let advice = suggest(&name, &presets().map(|(preset, _)| preset));
+            return Err(section.error(&format!("the condition `{name}` changes nothing. Give it a key such as distractors = 4, or a preset's name. {advice}")));
+        }
         Ok((name, condition))
     });
     conditions.collect()
 }
 
-/// An empty table with any other name would report the standard condition's results as something else's.
-fn preset(name: &str, section: &Section) -> Parsed<Condition> {
-    let known = presets().into_iter().find(|(preset, _)| preset.eq_ignore_ascii_case(name));
-    known.map(|(_, condition)| condition).ok_or_else(|| {
-        let advice = suggest(name, &presets().map(|(preset, _)| preset));
-        section.error(&format!("the condition `{name}` changes nothing. Give it a key such as distractors = 4, or a preset's name. {advice}"))
-    })
-}
-
-fn stated(section: &Section) -> Parsed<Condition> {
+fn stated(section: &Section, base: Condition) -> Parsed<Condition> {
     const SURFACES: [Surface; 4] = [Surface::Wood, Surface::Walnut, Surface::Marble, Surface::Checker];
-    let standard = Condition::default();
+    let turn = |key, default| Ok(section.number(key, 0.0..=45.0, "degrees")?.unwrap_or(default));
     Ok(Condition {
         distractors: section
             .whole("distractors", 0..=Condition::MAX_DISTRACTORS as u64)?
-            .map_or(standard.distractors, |count| count as usize),
-        table: section.choice("table", &SURFACES)?.unwrap_or(standard.table),
-        brightness: section.number("brightness", 0.0..=3.0, "")?.unwrap_or(standard.brightness),
-        light_colour: section.triple("light_colour", 0.0..=2.0)?.unwrap_or(standard.light_colour),
-        light_turn_deg: section.number("light_turn_deg", -360.0..=360.0, "degrees")?.unwrap_or(standard.light_turn_deg),
-        camera_shift: section.number("camera_shift", 0.0..=0.3, "m")?.unwrap_or(standard.camera_shift),
-        camera_turn_deg: section.number("camera_turn_deg", 0.0..=45.0, "degrees")?.unwrap_or(standard.camera_turn_deg),
+            .map_or(base.distractors, |count| count as usize),
+        table: section.choice("table", &SURFACES)?.unwrap_or(base.table),
+        brightness: section.number("brightness", 0.0..=3.0, "")?.unwrap_or(base.brightness),
+        light_colour: section.array("light_colour", 0.0..=2.0)?.unwrap_or(base.light_colour),
+        light_turn_deg: section.number("light_turn_deg", -360.0..=360.0, "degrees")?.unwrap_or(base.light_turn_deg),
+        camera_shift: section.number("camera_shift", 0.0..=0.3, "m")?.unwrap_or(base.camera_shift),
+        camera_turn_deg: turn("camera_turn_deg", base.camera_turn_deg)?,
+        wrist_camera_turn_deg: turn("wrist_camera_turn_deg", base.wrist_camera_turn_deg)?,
+        noise: section.number("noise", 0.0..=100.0, "grey levels")?.unwrap_or(base.noise),
         goal_images: section
             .choice("goal_images", &[GoalImages::Own, GoalImages::AnotherLayout])?
-            .unwrap_or(standard.goal_images),
+            .unwrap_or(base.goal_images),
     })
 }

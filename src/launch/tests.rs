@@ -73,6 +73,32 @@ fn the_demos_conditions_are_the_presets() {
 }
 
 #[test]
+fn keys_add_to_a_preset_and_no_other_condition_may_equal_the_standard() {
+    let control = &parse(DEMO, &["conditions.wrong_goal.distractors=2"]).unwrap().conditions["wrong_goal"];
+    assert_eq!((control.goal_images, control.distractors), (chanter_drivers::sim::GoalImages::AnotherLayout, 2));
+    assert!(refusal(DEMO, &["conditions.dim.brightness=1"]).contains("`dim` changes nothing"));
+    assert!(refusal(DEMO, &["policies.intcat.delay_ms=300"]).contains("Did you mean `intact`?"));
+}
+
+#[test]
+fn real_cameras_are_checked() {
+    const PIPER: &str = include_str!("../../launch/piper.toml");
+    let fixed = parse(PIPER, &["cameras.wrist.exposure_ms=8.3", "cameras.wrist.white_balance_k=4603"]).unwrap();
+    let CameraSource::RealSense(settings) = &fixed.cameras["wrist"].source else { panic!("it is not a RealSense") };
+    assert_eq!((settings.exposure.map(|fixed| fixed.gain), settings.white_balance), (Some(64.0), Some(4600.0)));
+    for (entry, words) in [
+        ("cameras.wrist.source=realsense:000000000001", "`overhead` has this serial too"),
+        ("cameras.wrist.source=realsense", "source must be"),
+        ("cameras.wrist.source=bag:absent.bag", "there is no file absent.bag"),
+        ("cameras.wrist.gain=10", "set exposure_ms too"),
+        ("tasks.reach.goal.wrist=absent.png", "cannot read absent.png"),
+        ("calibration=absent.json", "until `chanter calibrate` has written it"),
+    ] {
+        assert!(refusal(PIPER, &[entry]).contains(words), "{entry}");
+    }
+}
+
+#[test]
 fn a_bundle_needs_its_cameras_by_name_or_by_mapping() {
     let renamed = DEMO.replace("[cameras.wrist]", "[cameras.hand]\nmount = \"wrist\"");
     assert!(refusal(&renamed, &[]).contains("needs a camera `wrist`"));

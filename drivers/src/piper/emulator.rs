@@ -36,12 +36,14 @@ pub struct EmulatorSettings {
     /// How far a powered joint gives under load, rad per N·m.
     pub sag: f64,
     pub gripper_range_mm: u8,
+    /// How far each joint really is from where it reads, until a reset, rad.
+    pub zero_errors: Joints,
 }
 
 impl Default for EmulatorSettings {
     fn default() -> Self {
         let (firmware, lag) = (Firmware(1, 8, 2), Duration::from_millis(60));
-        Self { model: Model::Piper, firmware, lag, sag: 0.0003, gripper_range_mm: 70 }
+        Self { model: Model::Piper, firmware, lag, sag: 0.0003, gripper_range_mm: 70, zero_errors: [0.0; JOINTS] }
     }
 }
 
@@ -65,6 +67,7 @@ pub struct Emulator {
     /// After a reset the first request to enable does nothing.
     ignore_next_enable: bool,
     target: Joints,
+    zero_errors: Joints,
     speed: f64,
     gripper: Gripper,
     limits: [JointLimits; JOINTS],
@@ -98,6 +101,7 @@ impl Emulator {
             enabled: [false; JOINTS],
             ignore_next_enable: false,
             target: still,
+            zero_errors: settings.zero_errors,
             speed: 0.0,
             gripper: Gripper::default(),
             limits,
@@ -152,6 +156,11 @@ impl Emulator {
         self.body.blocked[index] = blocked;
     }
 
+    /// Makes a joint read `angle` less than it is, as an overload has been seen to. Counts from zero.
+    pub fn slip_joint(&mut self, index: usize, angle: f64) {
+        self.zero_errors[index] += angle;
+    }
+
     /// The opening that the gripper's motor is driving to, m, and the effort it may use, N·m.
     pub fn gripper_drive(&self) -> (f64, f64) {
         (self.gripper.driven, self.gripper.effort)
@@ -191,6 +200,7 @@ impl Emulator {
         match request {
             Request::EmergencyStop => self.status.status = STATUS_EMERGENCY_STOP,
             Request::Reset => {
+                self.zero_errors = [0.0; JOINTS];
                 self.status = ArmStatus { control: CONTROL_STANDBY, ..ArmStatus::default() };
                 (self.enabled, self.gripper.enabled, self.ignore_next_enable) = ([false; JOINTS], false, true);
             }
@@ -263,9 +273,10 @@ impl Emulator {
         let drives = std::array::from_fn(|index| match self.enabled[index] {
             false => Drive::Limp,
             true if self.status.status == STATUS_EMERGENCY_STOP => Drive::Damped,
-            true => {
-                Drive::Follow { target: self.target[index], speed: if self.is_following() { self.speed } else { 0.0 } }
-            }
+            true => Drive::Follow {
+                target: self.target[index] + self.zero_errors[index],
+                speed: if self.is_following() { self.speed } else { 0.0 },
+            },
         });
         self.body.step(&drives, seconds);
         self.status.moving = u8::from(self.body.velocities.iter().any(|velocity| velocity.abs() > 0.005));
@@ -281,7 +292,7 @@ impl Emulator {
     }
 
     fn report(&mut self) {
-        let joints = self.body.joints;
+        let joints = std::array::from_fn(|index| self.body.joints[index] - self.zero_errors[index]);
         let flange = self.body.kinematics.base_from_flange(&joints);
         let (roll, pitch, yaw) = flange.rotation.euler_angles();
         let [x, y, z] = flange.translation.vector.map(to_micrometres).into();

@@ -5,7 +5,7 @@ use std::fmt;
 use chanter_runtime::JOINTS;
 use chanter_runtime::kinematics::{JointZero, Kinematics, Model};
 
-use super::payload::JointLimits;
+use super::payload::{GripperParameters, JointLimits};
 
 /// Written `S-V1.8-2`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,10 +43,22 @@ pub struct Identity {
     pub limits: [JointLimits; JOINTS],
     /// Zero is off; 1 to 8 are rising thresholds.
     pub collision_levels: [u8; JOINTS],
-    pub gripper_range_mm: u8,
+    pub gripper: GripperParameters,
 }
 
 impl Identity {
+    /// `configured` is the widest opening that will be asked for, m.
+    pub fn check_gripper(&self, configured: f64) -> Result<(), String> {
+        let range_mm = self.gripper.range_mm;
+        if f64::from(range_mm) >= (configured * 1000.0).round() {
+            return Ok(());
+        }
+        Err(format!(
+            "the arm's gripper range is set to {range_mm} mm, but limits.gripper_range is {configured} m. Correct the launch \
+             file, or run `chanter arm configure --gripper-range-mm 70` (or 100): the gripper is inert until it is set"
+        ))
+    }
+
     /// The geometry of this arm, with its joint ranges narrowed to those it is set to. No frame names the model,
     /// so the limits are also the only check that it is the one configured.
     pub fn kinematics(&self, model: Model) -> Result<Kinematics, String> {

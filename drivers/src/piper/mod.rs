@@ -1,6 +1,7 @@
 //! The AgileX PiPER: its CAN protocol, the driver, and an emulator of the arm's side.
 
 mod body;
+mod connection;
 mod driver;
 mod emulator;
 mod feedback;
@@ -8,11 +9,14 @@ mod identity;
 mod monitor;
 mod payload;
 mod request;
+mod service;
 mod units;
 
-pub use driver::{ConnectError, Piper};
+pub use connection::{ConnectError, Connection};
+pub use driver::Piper;
 pub use emulator::{Emulator, EmulatorSettings};
 pub use feedback::{ArmStatus, DriverState, Feedback, GripperState};
 pub use identity::{Firmware, Identity};
 pub use payload::{GripperParameters, JointLimits};
 pub use request::{Forbidden, HostFrame, Request};
+pub use service::{Health, emergency_stop};

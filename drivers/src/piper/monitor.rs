@@ -5,7 +5,7 @@ use std::time::Duration;
 use chanter_runtime::{Fault, JOINTS, JointState, SERVO_PERIOD, Time};
 
 use super::feedback::{ArmStatus, DriverState, FLAG_ENABLED, Feedback, GripperState};
-use super::request::{CONTROL_CAN, CONTROL_TEACH, MOVE_JOINT};
+use super::request::{CONTROL_CAN, CONTROL_TEACH, FIRST_UNPLANNED_MOVE, MOVE_JOINT};
 use super::units::{from_micrometres, from_millidegrees};
 use crate::can::CanFrame;
 
@@ -15,6 +15,11 @@ const FAST_LIMIT: Duration = Duration::from_millis(100);
 const SLOW_LIMIT: Duration = Duration::from_millis(350);
 /// No joint of any model can be further than this from zero, 0.001 degree.
 const PLAUSIBLE_ANGLE: i32 = 200_000;
+
+/// Five times what a falling joint covers between two frames, 0.001 degree.
+const JUMP: i32 = 15_000;
+/// A reading that jumps is believed once it has come this many times; before that it may be a garbled frame.
+const JUMP_FRAMES: u8 = 3;
 
 const JOINT_FRAMES: [&str; 3] =
     ["angles of joints 1 and 2 (0x2A5)", "angles of joints 3 and 4 (0x2A6)", "angles of joints 5 and 6 (0x2A7)"];
@@ -27,8 +32,8 @@ const DRIVER_FRAMES: [&str; JOINTS] = [
     "state of motor 6 (0x266)",
 ];
 
-const RESET: &str = "Clear the cause, support the arm, and power-cycle it; it falls when the power goes.";
-const COOL: &str = "Fold the arm and let it cool.";
+const RESET: &str = "Clear the cause, support the arm, and run `chanter arm reset`, which turns its motors off.";
+const COOL: &str = "Support the arm, switch it off, and let it cool.";
 const POWER: &str = "Check the 24 V supply.";
 
 /// There is no default value: a silent arm must not read as an arm at zero.
@@ -58,7 +63,12 @@ pub(super) struct Monitor {
     gripper: Latest<GripperState>,
     drivers: [Latest<DriverState>; JOINTS],
     /// The ID of a command that came from someone else.
-    pub other_sender: Option<u16>,
+    other_sender: Option<u16>,
+    /// For each pair of joints, how many frames in a row have been far from the reading before them.
+    doubted: [u8; 3],
+    jump: Option<Fault>,
+    /// Polls left in which a far reading only means that frames were lost while the host was paused.
+    catching_up: u8,
     /// The ID of what looks like a status frame moved by an offset.
     pub shifted_status: Option<u16>,
 }
@@ -67,6 +77,12 @@ impl Monitor {
     pub fn poll_at(&mut self, now: Time) {
         let last = self.last_poll.replace(now).unwrap_or(now);
         self.listened += now.since(last).min(2 * SERVO_PERIOD);
+        self.catching_up = if now.since(last) > 5 * SERVO_PERIOD { 2 } else { self.catching_up.saturating_sub(1) };
+    }
+
+    /// What was learned of other nodes, and of a slipped joint, still holds.
+    pub fn forget_feedback(&mut self) {
+        *self = Self { other_sender: self.other_sender, jump: self.jump.take(), ..Self::default() };
     }
 
     /// Takes in a frame, and gives it back if it is the answer to a query.
@@ -79,18 +95,32 @@ impl Monitor {
         let now = self.listened;
         match Feedback::decode(frame)? {
             Feedback::Status(status) => self.status = Latest(Some((status, now))),
-            Feedback::Joints { pair, angles } => {
-                // An impossible angle counts as no angle.
-                if angles.iter().all(|angle| (-PLAUSIBLE_ANGLE..=PLAUSIBLE_ANGLE).contains(angle)) {
-                    self.joints[usize::from(pair)] = Latest(Some((angles, now)));
-                }
-            }
+            Feedback::Joints { pair, angles } => self.hear_joints(pair.into(), angles),
             Feedback::Gripper(state) => self.gripper = Latest(Some((state, now))),
             Feedback::Driver { index, state } => self.drivers[usize::from(index)] = Latest(Some((state, now))),
             Feedback::Pose { .. } | Feedback::Motor { .. } => {}
             reply => return Some(reply),
         }
         None
+    }
+
+    fn hear_joints(&mut self, pair: usize, angles: [i32; 2]) {
+        // An impossible angle counts as no angle.
+        if !angles.iter().all(|angle| (-PLAUSIBLE_ANGLE..=PLAUSIBLE_ANGLE).contains(angle)) {
+            return;
+        }
+        let before = self.joints[pair].fresh(self.listened, "", FAST_LIMIT / 2).ok().filter(|_| self.catching_up == 0);
+        let mut changes = before.into_iter().flat_map(|before| [0, 1].map(|side| (side, angles[side] - before[side])));
+        if let Some((side, change)) = changes.find(|(_, change)| change.abs() > JUMP) {
+            self.doubted[pair] += 1;
+            if self.doubted[pair] < JUMP_FRAMES {
+                return;
+            }
+            // The new reading is kept: the arm steers by it, so holding there is what keeps it still.
+            self.jump.get_or_insert(Fault::Jumped { joint: pair * 2 + side + 1, jump: from_millidegrees(change) });
+        }
+        self.doubted[pair] = 0;
+        self.joints[pair] = Latest(Some((angles, self.listened)));
     }
 
     pub fn status(&self) -> Result<ArmStatus, Fault> {
@@ -121,16 +151,18 @@ impl Monitor {
         (0..JOINTS).try_for_each(|index| self.driver(index).map(drop))
     }
 
+    pub fn check_alone(&self) -> Result<(), Fault> {
+        self.other_sender.map_or(Ok(()), |id| Err(Fault::OtherSender { id }))
+    }
+
     /// Nothing else is in charge of the arm: no other program, no leader, and not its own teach button.
     pub fn check_free(&self) -> Result<(), Fault> {
-        if let Some(id) = self.other_sender {
-            return Err(Fault::OtherSender { id });
-        }
+        self.check_alone()?;
         match self.status.0 {
             Some((status, _)) if status.control == CONTROL_TEACH => Err(Fault::Arm {
                 cause: "teach mode, which outranks CAN",
                 joint: None,
-                advice: "End it with the arm's button, fold the arm, and power-cycle it.",
+                advice: "Fold the arm by hand, end the mode with its button, and run `chanter arm reset`.",
             }),
             _ => Ok(()),
         }
@@ -140,6 +172,7 @@ impl Monitor {
     pub fn check_well(&self) -> Result<(), Fault> {
         self.check_free()?;
         self.check_heard()?;
+        self.jump.clone().map_or(Ok(()), Err)?;
         check_status(&self.status()?)?;
         for index in 0..JOINTS {
             if let Some((cause, advice)) = first_flag(self.driver(index)?.flags, &JOINT_FLAGS) {
@@ -154,6 +187,25 @@ impl Monitor {
             0 => Err(Fault::Arm { cause: "no torque", joint: Some(index as u8 + 1), advice: RESET }),
             _ => Ok(()),
         })
+    }
+
+    pub fn check_disabled(&self) -> Result<(), Fault> {
+        (0..JOINTS).try_for_each(|index| match self.driver(index)?.flags & FLAG_ENABLED {
+            0 => Ok(()),
+            _ => Err(Fault::Arm {
+                cause: "that it is still enabled",
+                joint: Some(index as u8 + 1),
+                advice: "Park it again.",
+            }),
+        })
+    }
+
+    /// Going straight from MIT to joint control has been seen to shift a joint's zero.
+    pub fn check_planned(&self) -> Result<(), Fault> {
+        match self.status()?.movement {
+            ..FIRST_UNPLANNED_MOVE => Ok(()),
+            _ => Err(Fault::Arm { cause: "MIT mode, left by another program", joint: None, advice: RESET }),
+        }
     }
 
     pub fn check_mode(&self) -> Result<(), Fault> {

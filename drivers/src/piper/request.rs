@@ -8,7 +8,7 @@ const APPLY: u8 = 0xAE;
 /// In the fourth byte of a mode frame: ignore the speed and jump at each target.
 const UNPLANNED: u8 = 0xAD;
 /// MIT is move mode 4, or 6 from firmware 1.8-8; the planned modes are those below.
-const FIRST_UNPLANNED_MOVE: u8 = 4;
+pub const FIRST_UNPLANNED_MOVE: u8 = 4;
 
 pub const ALL_JOINTS: u8 = 7;
 pub const CONTROL_STANDBY: u8 = 0;

@@ -54,6 +54,10 @@ pub fn solids(scene: &Scene, world: &WorldState) -> Vec<Solid> {
     solids.extend(
         [-1.0, 1.0].map(|side| solid(Shape::Box(FINGER), flange * finger_centre(side, world.arm.gripper), METAL)),
     );
+    // The table is cleared for a calibration.
+    if world.placard.is_some() {
+        return solids;
+    }
     let objects = scene.layout.objects.iter().zip(&world.objects);
     solids.extend(objects.map(|(object, pose)| solid(object.shape, *pose, object.colour)));
     if scene.task.kind != TaskKind::Reach {

@@ -1,11 +1,11 @@
 //! Where the simulated cameras are, and what they see.
 
-use chanter_runtime::kinematics::Pose;
+use chanter_runtime::kinematics::{Mount, Pose};
 use chanter_runtime::{Image, Pinhole, seed};
 use nalgebra::{Point3, Vector3};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::appearance;
 use super::render::Renderer;
@@ -13,15 +13,6 @@ use super::scene::{Scene, WorldState};
 
 /// A D435's colour stream has a focal length of about 610 pixels at 480 rows: 55 by 43 degrees at 4:3.
 const FOCAL_PER_ROW: f64 = 610.0 / 480.0;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Mount {
-    /// Fixed above the far side of the table, looking back at the arm.
-    Overhead,
-    /// On the flange, looking past the fingertips.
-    Wrist,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct CameraSpec {
@@ -42,43 +33,69 @@ impl CameraSpec {
 /// One camera in one scene.
 pub(super) struct View {
     mount: Mount,
-    /// The mount is the base for the overhead camera and the flange for the wrist camera.
     mount_from_camera: Pose,
     renderer: Renderer,
+    grain: Pcg64,
 }
 
 impl View {
     pub fn new(camera: &CameraSpec, scene: &Scene) -> Self {
-        let mount_from_camera = match camera.mount {
-            Mount::Overhead => {
-                Pose::face_towards(&Point3::new(0.78, 0.0, 0.76), &Point3::new(0.25, 0.0, 0.17), &-Vector3::z())
-                    * bump(scene)
-            }
-            Mount::Wrist => flange_from_wrist_camera(),
-        };
-        Self { mount: camera.mount, mount_from_camera, renderer: Renderer::new(camera.pinhole()) }
+        let grain = Pcg64::seed_from_u64(seed::derive(scene.layout.seed, "noise", camera.mount as u64));
+        Self {
+            mount: camera.mount,
+            mount_from_camera: scene.mount_from_camera(camera.mount),
+            renderer: Renderer::new(camera.pinhole()),
+            grain,
+        }
     }
 
     pub fn draw(&mut self, scene: &Scene, world: &WorldState) -> Image {
-        let base_from_camera = match self.mount {
-            Mount::Overhead => self.mount_from_camera,
-            Mount::Wrist => scene.kinematics.base_from_flange(&world.arm.joints) * self.mount_from_camera,
+        let base_from = |mount| scene.kinematics.base_from_mount(mount, &world.arm.joints);
+        let placard =
+            world.placard.as_ref().map(|held| (&*held.placard, base_from(held.mount) * held.mount_from_placard));
+        let (solids, setting) = (appearance::solids(scene, world), appearance::setting(&scene.condition));
+        let mut image =
+            self.renderer.draw(&(base_from(self.mount) * self.mount_from_camera), &solids, placard, &setting);
+        if scene.condition.noise > 0.0 {
+            add_noise(&mut image, scene.condition.noise as f32, &mut self.grain);
+        }
+        image
+    }
+}
+
+fn add_noise(image: &mut Image, deviation: f32, random: &mut Pcg64) {
+    // The sum of four random bytes is close to normal, with this mean and standard deviation.
+    const SUM: [f32; 2] = [510.0, 147.8];
+    for level in &mut image.rgb {
+        let sum: u16 = random.random::<u32>().to_le_bytes().into_iter().map(u16::from).sum();
+        *level = (f32::from(*level) + (f32::from(sum) - SUM[0]) * (deviation / SUM[1]) + 0.5) as u8;
+    }
+}
+
+impl Scene {
+    /// Where a camera truly is. The overhead one stands beyond the table's far side and looks back at the arm; the
+    /// wrist one looks past the fingertips.
+    pub fn mount_from_camera(&self, mount: Mount) -> Pose {
+        let condition = &self.condition;
+        let (nominal, shift, turn_deg) = match mount {
+            Mount::Base => {
+                let overhead =
+                    Pose::face_towards(&Point3::new(0.78, 0.0, 0.76), &Point3::new(0.25, 0.0, 0.17), &-Vector3::z());
+                (overhead, condition.camera_shift, condition.camera_turn_deg)
+            }
+            Mount::Flange => (flange_from_wrist_camera(), 0.0, condition.wrist_camera_turn_deg),
         };
-        self.renderer.draw(&base_from_camera, &appearance::solids(scene, world), &appearance::setting(&scene.condition))
+        let mut random = Pcg64::seed_from_u64(seed::derive(self.layout.seed, "camera", mount as u64));
+        let [direction, axis] = [(); 2].map(|()| {
+            let (z, around): (f64, f64) =
+                (random.random_range(-1.0..1.0), random.random_range(0.0..std::f64::consts::TAU));
+            let across = (1.0 - z * z).sqrt();
+            Vector3::new(across * around.cos(), across * around.sin(), z)
+        });
+        nominal * Pose::new(direction * shift, axis * turn_deg.to_radians())
     }
 }
 
 pub(super) fn flange_from_wrist_camera() -> Pose {
     Pose::face_towards(&Point3::new(-0.06, 0.0, 0.05), &Point3::new(0.0, 0.0, 0.2), &Vector3::x())
-}
-
-/// The condition's shift and turn of the overhead camera.
-fn bump(scene: &Scene) -> Pose {
-    let mut random = Pcg64::seed_from_u64(seed::derive(scene.layout.seed, "camera", 0));
-    let [shift, axis] = [(); 2].map(|()| {
-        let (z, around): (f64, f64) = (random.random_range(-1.0..1.0), random.random_range(0.0..std::f64::consts::TAU));
-        let across = (1.0 - z * z).sqrt();
-        Vector3::new(across * around.cos(), across * around.sin(), z)
-    });
-    Pose::new(shift * scene.condition.camera_shift, axis * scene.condition.camera_turn_deg.to_radians())
 }

@@ -29,6 +29,9 @@ pub struct Condition {
     pub camera_shift: f64,
     /// Turns the overhead camera about an axis drawn for each layout.
     pub camera_turn_deg: f64,
+    pub wrist_camera_turn_deg: f64,
+    /// The standard deviation of the noise in each channel of each pixel, in grey levels.
+    pub noise: f64,
     pub goal_images: GoalImages,
 }
 
@@ -47,6 +50,8 @@ impl Default for Condition {
             light_turn_deg: 0.0,
             camera_shift: 0.0,
             camera_turn_deg: 0.0,
+            wrist_camera_turn_deg: 0.0,
+            noise: 0.0,
             goal_images: GoalImages::Own,
         }
     }

@@ -4,9 +4,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use chanter_runtime::priority::{self, Priority};
-use chanter_runtime::{
-    Arm, Clock, Command, Fault, JointState, MonotonicClock, Reading, Slot, Stop, StreamedCamera, Time,
-};
+use chanter_runtime::{Clock, MonotonicClock, Slot, Stop, StreamedCamera, Time};
 
 use super::{CameraSpec, Simulation};
 
@@ -63,33 +61,5 @@ impl Drop for LiveSimulation {
             // A panic has been printed already, and the loop has seen the device go stale.
             thread.join().ok();
         }
-    }
-}
-
-/// An arm whose measured poses also go to [`Simulation::mirroring`].
-pub struct Mirrored<A> {
-    pub arm: A,
-    pub poses: Slot<JointState>,
-}
-
-impl<A: Arm> Arm for Mirrored<A> {
-    fn enable(
-        &mut self,
-        clock: &dyn Clock,
-        hold: &dyn Fn(&JointState) -> Result<Command, Fault>,
-    ) -> Result<Command, Fault> {
-        self.arm.enable(clock, hold).inspect(|command| self.poses.put(*command.target()))
-    }
-
-    fn read(&mut self, now: Time) -> Reading {
-        let reading = self.arm.read(now);
-        if let Some(measured) = reading.measured {
-            self.poses.put(measured);
-        }
-        reading
-    }
-
-    fn send(&mut self, command: &Command) -> Result<(), Fault> {
-        self.arm.send(command)
     }
 }

@@ -17,12 +17,12 @@ mod scene;
 mod simulation;
 mod task;
 
-pub use camera::{CameraSpec, Mount};
+pub use camera::CameraSpec;
 pub use condition::{Condition, GoalImages};
 pub use expert::Expert;
 pub use layout::Layout;
-pub use live::{LiveSimulation, Mirrored};
-pub use render::Surface;
-pub use scene::Scene;
+pub use live::LiveSimulation;
+pub use render::{Placard, Surface};
+pub use scene::{MountedPlacard, Scene};
 pub use simulation::{Simulation, VirtualClock};
 pub use task::{Judge, Task, TaskKind, Verdict};

@@ -7,7 +7,7 @@ use chanter_runtime::{Camera, Clock, Frame, JointState, Slot, Time};
 
 use super::camera::{CameraSpec, View};
 use super::physics::Physics;
-use super::scene::{Scene, WorldState};
+use super::scene::{MountedPlacard, Scene, WorldState};
 use super::task::Judge;
 use crate::can::Wire;
 use crate::piper::{Emulator, EmulatorSettings};
@@ -28,6 +28,7 @@ enum Mover {
 struct World {
     mover: Mover,
     physics: Physics,
+    placard: Option<MountedPlacard>,
     /// When the next step is due, once there has been a first.
     due: Option<Time>,
 }
@@ -56,11 +57,15 @@ impl Simulation {
 
     fn new(scene: Scene, mover: Mover, arm: &JointState) -> Self {
         let physics = Physics::new(&scene.layout.objects, &scene.kinematics.base_from_flange(&arm.joints), arm.gripper);
-        Self { scene: Arc::new(scene), world: Arc::new(Mutex::new(World { mover, physics, due: None })) }
+        Self { scene: Arc::new(scene), world: Arc::new(Mutex::new(World { mover, physics, placard: None, due: None })) }
     }
 
     pub fn scene(&self) -> &Scene {
         &self.scene
+    }
+
+    pub fn put_placard(&self, placard: Option<MountedPlacard>) {
+        self.lock().placard = placard;
     }
 
     /// Shows the judge the world as it is now.
@@ -79,12 +84,12 @@ impl Simulation {
             Mover::Emulated { emulator, .. } => emulator.state(),
             Mover::Mirrored { pose, .. } => *pose,
         };
-        WorldState { arm, objects: world.physics.object_poses() }
+        WorldState { arm, objects: world.physics.object_poses(), placard: world.placard.clone() }
     }
 
     /// Takes every step that is due by `now`, and says when the next one is.
     pub(super) fn advance_to(&self, now: Time) -> Time {
-        let World { mover, physics, due } = &mut *self.lock();
+        let World { mover, physics, due, .. } = &mut *self.lock();
         let due = due.get_or_insert(now);
         while *due <= now {
             let (joints, (opening, effort)) = match mover {
@@ -115,7 +120,7 @@ pub struct DrawingCamera {
 
 impl DrawingCamera {
     pub(super) fn capture(&mut self, now: Time) -> Frame {
-        Frame { image: self.view.draw(&self.simulation.scene, &self.simulation.state()), captured: now }
+        Frame::new(self.view.draw(&self.simulation.scene, &self.simulation.state()), now)
     }
 }
 

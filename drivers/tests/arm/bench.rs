@@ -1,12 +1,14 @@
 //! An emulated arm on a bus that tests can watch and tamper with.
 
 use std::cell::{Cell, RefCell};
+use std::io;
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
 use chanter_drivers::can::{Bus, CanFrame, Wire};
-use chanter_drivers::piper::{ConnectError, Emulator, EmulatorSettings, HostFrame, Piper, Request};
+use chanter_drivers::piper::{ConnectError, Connection, Emulator, EmulatorSettings, HostFrame, Piper, Request};
 use chanter_runtime::kinematics::Model;
 use chanter_runtime::{
     Assignment, Camera, Clock, JointState, Limits, Policy, PolicyError, Rows, Station, Stop, Summary, TickRecord, Time,
@@ -17,9 +19,35 @@ pub const OVER_TABLE: JointState = JointState { joints: [0.0, 1.5, -1.1, 0.0, 1.
 
 type Tamper = Box<dyn FnMut(CanFrame) -> Option<CanFrame>>;
 
+/// The host's adapter. Each call fails with its errno, unless that is zero.
+struct Adapter {
+    wire: Wire,
+    errnos: Arc<[AtomicI32; 2]>,
+}
+
+impl Adapter {
+    fn check(&self, call: usize) -> io::Result<()> {
+        Some(self.errnos[call].load(Ordering::Relaxed))
+            .filter(|errno| *errno != 0)
+            .map_or(Ok(()), |errno| Err(io::Error::from_raw_os_error(errno)))
+    }
+}
+
+impl Bus for Adapter {
+    fn send(&mut self, frames: &[CanFrame]) -> io::Result<()> {
+        self.check(0).and_then(|()| self.wire.send(frames))
+    }
+
+    fn receive(&mut self) -> io::Result<Option<CanFrame>> {
+        self.check(1).and_then(|()| self.wire.receive())
+    }
+}
+
 pub struct Bench {
+    errnos: Arc<[AtomicI32; 2]>,
     pub arm: RefCell<Emulator>,
     pub stop: Stop,
+    pub model: Model,
     now: Cell<Time>,
     next_step: Cell<Time>,
     /// The middle of the bus: one end towards the arm, one towards the host.
@@ -33,8 +61,10 @@ impl Bench {
     pub fn new(arm: Emulator) -> Self {
         let ((arm_end, to_arm), (to_host, host)) = (Wire::pair(), Wire::pair());
         Self {
+            errnos: Arc::default(),
             arm: arm.into(),
             stop: Stop::default(),
+            model: Model::Piper,
             now: Cell::default(),
             next_step: Cell::default(),
             ends: (arm_end, to_arm, to_host).into(),
@@ -74,6 +104,25 @@ impl Bench {
         to_host.send(&[request.encode()]).ok();
     }
 
+    /// Makes the host's sending and receiving fail, or work again with zero.
+    pub fn break_adapter(&self, errnos: [i32; 2]) {
+        self.errnos.iter().zip(errnos).for_each(|(slot, errno)| slot.store(errno, Ordering::Relaxed));
+    }
+
+    /// Nothing that drops the arm or passes a limit was ever sent, and it stays up, enabled, with its grip.
+    pub fn assert_holding(&self) {
+        let stopped = self.pose();
+        self.sleep(Duration::from_secs(5));
+        assert!(self.pose().distance(&stopped) < Limits::default().lead(), "it went on to {:?}", self.pose());
+        assert!((self.pose().joints[1] - OVER_TABLE.joints[1]).abs() < 0.01);
+        assert_eq!(self.pose().gripper, OVER_TABLE.gripper);
+        // A target beyond a limit would have latched a fault.
+        assert_eq!(self.arm.borrow().condition(), "enabled, following joint targets");
+        let drops =
+            |request: &Request| matches!(request, Request::Reset | Request::Disable { .. } | Request::EmergencyStop);
+        assert!(!self.sent_since(Time::ZERO).iter().any(drops));
+    }
+
     pub fn pose(&self) -> JointState {
         self.arm.borrow().state()
     }
@@ -83,13 +132,20 @@ impl Bench {
         self.sent.borrow().iter().filter(|(time, _)| *time > start).map(|(_, request)| *request).collect()
     }
 
+    pub fn listen(&self) -> Result<Connection, ConnectError> {
+        Connection::listen(
+            Box::new(Adapter { wire: self.host.take().expect("connect only once"), errnos: self.errnos.clone() }),
+            self,
+        )
+    }
+
     pub fn connect(&self) -> Result<Piper, ConnectError> {
-        Piper::connect(Box::new(self.host.take().expect("connect only once")), self)
+        Piper::identify(self.listen()?, self)
     }
 
     pub fn enable_with(&self, cameras: Vec<(Arc<str>, Box<dyn Camera>)>) -> Result<Station, ConnectError> {
         let mut arm = self.connect()?;
-        let envelope = arm.fit(Model::Piper, &Limits::default())?;
+        let envelope = arm.fit(self.model, &Limits::default())?;
         Ok(Station::enable(Box::new(arm), envelope, cameras, self.stop.clone(), self)?)
     }
 

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use chanter_drivers::piper::{Emulator, EmulatorSettings, Firmware, Request};
 use chanter_runtime::kinematics::{JointZero, Kinematics, Model};
-use chanter_runtime::{Clock, Limits, Time};
+use chanter_runtime::{Clock, Fault, Limits, Station, Time};
 
 use crate::bench::{Bench, OVER_TABLE};
 
@@ -93,7 +93,8 @@ fn with_another_sender_on_the_bus_nothing_is_sent() {
 #[test]
 fn what_the_arm_says_of_itself_can_forbid_enabling() {
     type Change = fn(&mut [u8; 8]);
-    let cases: [(u16, Change, &str); 5] = [
+    let cases: [(u16, Change, &str); 6] = [
+        (0x2A1, |status| status[2] = 4, "MIT mode"),
         (0x2A1, |status| status[0] = 2, "teach mode"),
         (0x2A1, |status| status[1] = 1, "an emergency stop"),
         (0x473, |limits| limits[1..].fill(0xFF), "limits read -0.1 to -0.1 degrees"),
@@ -135,4 +136,36 @@ fn the_firmware_decides_the_joint_zeros() {
         let expected = Kinematics::new(Model::Piper, zero).base_from_flange(&OVER_TABLE.joints);
         assert_eq!(envelope.kinematics.base_from_flange(&OVER_TABLE.joints), expected);
     }
+}
+
+#[test]
+fn an_arm_stuck_in_standby_is_given_up_on() {
+    let bench = Bench::over_table();
+    bench.rewrite(0x2A1, |status| status[0] = 0);
+    assert!(format!("{}", bench.enable().err().unwrap()).contains("a mode other than joint control"));
+    bench.assert_holding();
+}
+
+#[test]
+fn a_sender_that_began_while_the_operator_was_being_asked_is_heard() {
+    let bench = Bench::folded();
+    let mut arm = bench.connect().unwrap();
+    let (envelope, asked) = (arm.fit(Model::Piper, &Limits::default()).unwrap(), bench.now());
+    // Long enough to fill the host's buffer, and then a command only after the arm has been heard again.
+    bench.sleep(Duration::from_secs(5));
+    let mut frames = 0;
+    bench.tamper(move |frame| {
+        frames += 1;
+        Some(if frames == 250 { Request::JointTarget { pair: 0, angles: [0; 2] }.encode() } else { frame })
+    });
+    let enabled = Station::enable(Box::new(arm), envelope, Vec::new(), bench.stop.clone(), &bench);
+    assert_eq!(enabled.err(), Some(Fault::OtherSender { id: 0x155 }));
+    assert_eq!(bench.sent_since(asked), []);
+}
+
+#[test]
+fn a_gripper_that_is_squeezing_goes_on_squeezing() {
+    let bench = Bench::over_table();
+    bench.rewrite(0x2A8, |gripper| gripper[..6].copy_from_slice(&[0, 0, 0x75, 0x30, 0xFC, 0x18]));
+    assert!(bench.enable().unwrap().held().gripper < 0.025);
 }

@@ -3,5 +3,7 @@
 mod bench;
 mod connecting;
 mod emulator;
+mod faults;
 mod motion;
+mod service;
 mod stopping;

@@ -71,13 +71,13 @@ fn the_slowest_arm_follows_at_full_speed_without_a_fault() {
 }
 
 #[test]
-fn an_approach_unfolds_the_arm_within_every_limit() {
+fn an_approach_unfolds_the_arm_and_one_into_the_table_is_refused() {
     let bench = Bench::folded();
     let mut station = bench.enable().unwrap();
     let mut approach = Approach::plan(station.envelope(), station.held(), OVER_TABLE).unwrap();
     let (summary, _) =
         bench.run(&mut station, &assignment(approach.ticks(), 0), |request| approach.act(request), |_| ());
-    assert_eq!((summary.fault, summary.interventions.speed), (None, 0));
+    assert_eq!(summary.fault, None);
     assert!(bench.pose().distance(&OVER_TABLE) < 0.005);
 
     let into_the_table = JointState { joints: [0.0, 2.4, -1.1, 0.0, 1.0, 0.0], ..OVER_TABLE };

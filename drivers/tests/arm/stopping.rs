@@ -7,19 +7,6 @@ use chanter_runtime::{Camera, Clock, Fault, Frame, Image, JointState, Limits, Mo
 
 use crate::bench::{Bench, OVER_TABLE, assignment, sweep, swept};
 
-/// Nothing that drops the arm was ever sent, and it stays up where it is, enabled, with its grip.
-fn assert_holding(bench: &Bench) {
-    let stopped = bench.pose();
-    bench.sleep(Duration::from_secs(5));
-    assert!(bench.pose().distance(&stopped) < Limits::default().lead(), "it went on to {:?}", bench.pose());
-    assert!((bench.pose().joints[1] - OVER_TABLE.joints[1]).abs() < 0.01);
-    assert_eq!(bench.pose().gripper, OVER_TABLE.gripper);
-    assert_eq!(bench.arm.borrow().condition(), "enabled, following joint targets");
-    let drops =
-        |request: &Request| matches!(request, Request::Reset | Request::Disable { .. } | Request::EmergencyStop);
-    assert!(!bench.sent_since(Time::ZERO).iter().any(drops));
-}
-
 /// Sweeps, with something going wrong after tick 10.
 fn sweep_until(bench: &Bench, upset: impl Fn(&Bench)) -> Summary {
     let at_tick = |tick| {
@@ -40,7 +27,7 @@ fn words(summary: &Summary) -> String {
 fn the_end_of_a_motion_holds() {
     let bench = Bench::over_table();
     bench.run(&mut bench.enable().unwrap(), &assignment(10, 0), sweep, |_| ());
-    assert_holding(&bench);
+    bench.assert_holding();
 }
 
 #[test]
@@ -78,7 +65,7 @@ fn a_policy_that_fails_in_any_way_holds() {
         let (summary, records) = bench.run(&mut bench.enable().unwrap(), &assignment(40, 0), policy, |_| ());
         assert!(words(&summary).contains(expected));
         assert_eq!((records.len(), records[11].mode), (12, Mode::Fault));
-        assert_holding(&bench);
+        bench.assert_holding();
     }
 }
 
@@ -87,7 +74,7 @@ fn a_policy_that_never_answers_times_out() {
     let bench = Bench::over_table();
     let (summary, _) = bench.run(&mut bench.enable().unwrap(), &assignment(40, 60_000), sweep, |_| ());
     assert_eq!(summary.fault, Some(Fault::PolicyTimeout(Duration::from_secs(2))));
-    assert_holding(&bench);
+    bench.assert_holding();
 }
 
 #[test]
@@ -96,26 +83,9 @@ fn a_panic_in_the_loop_holds() {
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| sweep_until(&bench, |_| panic!("a bug"))));
     assert!(outcome.is_err());
     let stopped = bench.pose();
-    assert_holding(&bench);
+    bench.assert_holding();
     // Left to finish its last target, it would have gone on by a degree.
     assert!(bench.pose().distance(&stopped) < 0.005);
-}
-
-#[test]
-fn stale_feedback_holds_the_last_command() {
-    let bench = Bench::over_table();
-    let summary = sweep_until(&bench, |bench| bench.tamper(|frame| (frame.id != 0x2A6).then_some(frame)));
-    assert!(words(&summary).starts_with("no angles of joints 3 and 4 (0x2A6) from the arm for 1"));
-    assert_holding(&bench);
-}
-
-#[test]
-fn a_status_code_is_a_fault_even_without_error_bits() {
-    let bench = Bench::over_table();
-    assert!(
-        words(&sweep_until(&bench, |bench| bench.rewrite(0x2A1, |status| status[1] = 4))).contains("beyond its limits")
-    );
-    assert_holding(&bench);
 }
 
 #[test]
@@ -128,7 +98,7 @@ fn a_blocked_joint_is_never_led_by_more_than_the_lead() {
     // Freed, it does not spring ahead.
     let blocked = bench.pose();
     bench.arm.borrow_mut().block_joint(0, false);
-    assert_holding(&bench);
+    bench.assert_holding();
     assert!(bench.pose().distance(&blocked) < 0.005);
 }
 
@@ -140,7 +110,7 @@ fn once_another_sender_appears_nothing_more_is_sent() {
         heard.set(bench.now());
     });
     assert_eq!(summary.fault, Some(Fault::OtherSender { id: 0x157 }));
-    assert_holding(&bench);
+    bench.assert_holding();
     assert_eq!(bench.sent_since(heard.get()), []);
 }
 
@@ -149,13 +119,15 @@ fn a_stalled_camera_holds() {
     struct Stalls(Time);
     impl Camera for Stalls {
         fn newest(&mut self, now: Time) -> Arc<Frame> {
-            Arc::new(Frame { image: Image { width: 1, height: 1, rgb: vec![0; 3] }, captured: now.min(self.0) })
+            Arc::new(Frame::new(Image { width: 1, height: 1, rgb: vec![0; 3] }, now.min(self.0)))
         }
     }
     let bench = Bench::over_table();
     let camera = Box::new(Stalls(Time::ZERO + Duration::from_secs(1)));
-    let (summary, _) =
+    let (summary, records) =
         bench.run(&mut bench.enable_with(vec![("wrist".into(), camera)]).unwrap(), &assignment(40, 0), sweep, |_| ());
+    let noticed = records[records.len() - 2].time;
+    assert!(crate::faults::is_one_target(&bench.sent_since(noticed)));
     assert!(words(&summary).starts_with("camera \"wrist\": newest frame is "));
-    assert_holding(&bench);
+    bench.assert_holding();
 }

@@ -43,6 +43,12 @@ impl Bundle {
         };
         let text = place.read(MANIFEST).map_err(|error| {
             let folder = base.join(reference);
+            if folder.join("config.json").exists() {
+                return fail(format!(
+                    "it is a checkpoint. Make a bundle of it with `chanter-models export {} BUNDLE`",
+                    folder.display()
+                ));
+            }
             fail(format!(
                 "cannot read {}: {error}. Name a folder that `chanter-models export` or `train` wrote, or one of: {}",
                 folder.join(MANIFEST).display(),
@@ -68,6 +74,20 @@ impl Bundle {
     /// SHA-256 of the manifest, which holds that of every other file.
     pub fn hash(&self) -> &str {
         &self.hash
+    }
+
+    /// The names of its graphs.
+    pub fn graphs(&self) -> impl Iterator<Item = &str> {
+        self.manifest.files.keys().filter_map(|file| file.strip_suffix(".onnx"))
+    }
+
+    /// Of all its files that can be found, in bytes.
+    pub fn size(&self) -> u64 {
+        let size = |file: &String| match &self.place {
+            Place::Folder(folder) => Some(folder.join(file).metadata().ok()?.len()),
+            Place::Builtin(_) => Some(self.place.read(file).ok()?.len() as u64),
+        };
+        self.manifest.files.keys().filter_map(size).sum()
     }
 
     pub(crate) fn read(&self, file: &str) -> Result<Cow<'static, [u8]>, LoadError> {

@@ -69,11 +69,14 @@ fn engine_cache(library: &Library, model: &[u8]) -> Result<PathBuf, Box<dyn Erro
     let descriptions = gpus.map(|gpu| gpu.path().join("information")).chain(["/proc/driver/nvidia/version".into()]);
     let text: String = descriptions.filter_map(|file| fs::read_to_string(file).ok()).collect();
     let hardware: String = text.lines().filter(|line| line.starts_with("Model:") || line.starts_with("NVRM")).collect();
-    let software = format!("{} {TENSORRT_VERSION} {}", library.path.display(), env!("CARGO_PKG_VERSION"));
+    // The date catches a library of the user's own that was upgraded in place.
+    let built = library.path.metadata().and_then(|file| file.modified()).ok();
+    let software = format!("{} {built:?} {TENSORRT_VERSION} {}", library.path.display(), env!("CARGO_PKG_VERSION"));
 
     let caches = dirs::cache_dir().ok_or("there is no cache folder; set HOME or XDG_CACHE_HOME")?;
     let folder = caches.join("chanter/tensorrt").join(cache_key(model, &hardware, &software));
-    if !folder.exists() {
+    let mut cached = fs::read_dir(&folder).into_iter().flatten().flatten();
+    if !cached.any(|file| file.path().extension().is_some_and(|kind| kind == "engine")) {
         tracing::info!("building a TensorRT engine into {}; this can take minutes, once", folder.display());
     }
     fs::create_dir_all(&folder)?;

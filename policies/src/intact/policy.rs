@@ -28,7 +28,8 @@ impl DirectPolicy {
         if let Some((_, latent)) = self.goal.as_ref().filter(|(goal, _)| Arc::ptr_eq(goal, &request.goal)) {
             return Ok(latent.clone());
         }
-        let images: Option<Vec<_>> = self.cameras.iter().map(|camera| request.goal.images.get(*camera)).collect();
+        let images: Option<Vec<_>> =
+            self.cameras.iter().map(|camera| request.goal.images.get(*camera)?.as_ref()).collect();
         let latent = self.model.encode(images.ok_or("the task has no goal image")?)?;
         self.goal = Some((request.goal.clone(), latent.clone()));
         Ok(latent)

@@ -1,6 +1,7 @@
 //! A small CPU renderer: flat-shaded solids, their shadows, and a textured table.
 
 mod mesh;
+mod placard;
 mod raster;
 mod texture;
 
@@ -9,6 +10,7 @@ use chanter_runtime::{Image, Pinhole};
 use nalgebra::{Point3, Vector3};
 
 pub use mesh::Shape;
+pub use placard::Placard;
 use raster::Raster;
 pub use texture::Surface;
 use texture::{TABLE_MAX, TABLE_MIN};
@@ -58,7 +60,13 @@ impl Renderer {
         Self { pinhole, raster: Raster::new(pinhole), nearness }
     }
 
-    pub fn draw(&mut self, base_from_camera: &Pose, solids: &[Solid], setting: &Setting) -> Image {
+    pub fn draw(
+        &mut self,
+        base_from_camera: &Pose,
+        solids: &[Solid],
+        placard: Option<(&Placard, Pose)>,
+        setting: &Setting,
+    ) -> Image {
         let mut pixels = vec![[0; 3]; self.nearness.len()];
         let camera_from_base = base_from_camera.inverse();
         self.nearness.fill(LIT);
@@ -74,6 +82,11 @@ impl Renderer {
                 let colour = setting.shade(solid.colour, (base_from_camera * normal).dot(&setting.to_lamp));
                 self.fill_face(&mut pixels, corners, normal, colour);
             });
+        }
+        if let Some((placard, base_from_placard)) = placard {
+            let facing = (base_from_placard * -Vector3::z()).dot(&setting.to_lamp);
+            let shades = placard::INKS.map(|ink| setting.shade(ink, facing));
+            self.fill_placard(&mut pixels, placard, &(camera_from_base * base_from_placard), shades);
         }
         self.fill_table(&mut pixels, base_from_camera, setting);
         Image { width: self.pinhole.width, height: self.pinhole.height, rgb: pixels.into_flattened() }
@@ -163,7 +176,7 @@ mod tests {
         for centre in [Point3::new(0.3, 0.15, 0.1), Point3::new(0.45, -0.1, 0.05), Point3::new(0.2, -0.2, 0.2)] {
             let shape = Shape::Box(Vector3::repeat(0.01));
             let solid = Solid { shape, base_from_solid: centre.into(), colour: [0, 0, 255] };
-            let image = Renderer::new(pinhole).draw(&base_from_camera, &[solid], &setting);
+            let image = Renderer::new(pinhole).draw(&base_from_camera, &[solid], None, &setting);
             let blue: Vec<_> =
                 (0..).zip(image.rgb.chunks(3)).filter(|(_, pixel)| pixel[0] == 0).map(|(at, _)| at).collect();
             let sum: nalgebra::Vector2<f64> =

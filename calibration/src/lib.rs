@@ -1,0 +1,23 @@
+//! Hand-eye calibration with a ChArUco [`Board`].
+//!
+//! A [`Sweep`] gives arm poses from which a camera sees the board, and a [`Detector`] turns each image into a
+//! [`View`]. [`solve`] finds the camera's pose from those, in closed form and then by maximum likelihood, and it
+//! is kept in a [`Calibration`] file. [`check`] tests a stored one against a few fresh views.
+
+mod board;
+mod check;
+mod closed_form;
+mod detect;
+mod file;
+mod fit;
+mod picture;
+mod solve;
+mod sweep;
+
+pub use board::Board;
+pub use check::{Finding, check};
+pub use detect::{Corner, Detector, View};
+pub use file::{CalibratedCamera, Calibration, StoredPose};
+pub use picture::picture;
+pub use solve::{Solution, solve};
+pub use sweep::Sweep;

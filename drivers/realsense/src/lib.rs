@@ -1,0 +1,31 @@
+//! RealSense cameras, and recordings of them.
+//!
+//! Each [`RealSense`] has a thread that opens its [`Source`], keeps the newest frame, and reconnects when frames
+//! stop. Nothing ever waits for that thread for long, because librealsense can hang in any call. Only
+//! `library.rs` touches librealsense, and only with the feature `library`.
+
+mod capture;
+#[cfg(feature = "library")]
+mod library;
+mod settings;
+
+pub use capture::{RealSense, Source, Starting, Stream, Trouble};
+#[cfg(feature = "library")]
+pub use library::Library;
+pub use settings::{Address, Description, Exposure, Settings};
+
+use chanter_runtime::MonotonicClock;
+
+/// Starts opening a camera in the background.
+#[cfg(feature = "library")]
+pub fn start(name: &str, settings: &Settings, clock: MonotonicClock) -> Result<Starting, String> {
+    let settings = settings.clone();
+    Ok(Starting::spawn(name, clock, move || Library::new(settings)))
+}
+
+#[cfg(not(feature = "library"))]
+pub fn start(_name: &str, _settings: &Settings, _clock: MonotonicClock) -> Result<Starting, String> {
+    Err("this Chanter was built without RealSense support. Install librealsense 2.56.5, then run \
+         `cargo install --locked --path . --features realsense` in Chanter's source; see docs/deployment.md"
+        .into())
+}

@@ -1,0 +1,70 @@
+//! Parking and resetting: the only ways in which Chanter turns the motors off.
+
+use std::time::Duration;
+
+use chanter_drivers::piper::{Emulator, EmulatorSettings, Firmware, Request};
+use chanter_runtime::kinematics::{Kinematics, Model};
+use chanter_runtime::{Approach, Clock, Envelope, Fault, JointState, Limits, Policy, Time};
+use rand::{RngExt, SeedableRng};
+
+use crate::bench::{Bench, OVER_TABLE, assignment};
+
+#[test]
+fn every_model_with_either_joint_zero_folds_and_is_released_without_a_drop() {
+    for model in [Model::Piper, Model::PiperH, Model::PiperL] {
+        for firmware in [Firmware(1, 5, 2), Firmware(1, 8, 8)] {
+            let mut bench =
+                Bench::new(Emulator::holding(&EmulatorSettings { model, firmware, ..Default::default() }, &OVER_TABLE));
+            bench.model = model;
+            let mut station = bench.enable().unwrap();
+            let mut approach = Approach::plan(station.envelope(), station.held(), JointState::default()).unwrap();
+            let (summary, _) =
+                bench.run(&mut station, &assignment(approach.ticks(), 0), |request| approach.act(request), |_| ());
+            assert_eq!(summary.fault, None);
+
+            station.release(&bench).unwrap();
+            bench.sleep(Duration::from_secs(3));
+            assert!(
+                bench.arm.borrow().condition().starts_with("no torque") && bench.pose().is_folded(),
+                "{model:?} {firmware}"
+            );
+        }
+    }
+}
+
+#[test]
+fn an_arm_that_is_not_folded_is_never_released() {
+    let bench = Bench::over_table();
+    assert_eq!(bench.enable().unwrap().release(&bench), Err(Fault::NotFolded));
+    bench.assert_holding();
+}
+
+#[test]
+fn there_is_a_way_to_the_folded_pose_from_almost_anywhere() {
+    let envelope = Envelope { kinematics: Kinematics::default(), limits: Limits::default() };
+    let mut random = rand_pcg::Pcg64::seed_from_u64(2);
+    let poses = std::iter::repeat_with(|| envelope.kinematics.ranges().clone().map(|range| random.random_range(range)));
+    let poses =
+        poses.filter(|joints| envelope.contains(joints)).take(300).map(|joints| JointState { joints, gripper: 0.0 });
+    let planned = poses.filter(|pose| Approach::plan(&envelope, *pose, JointState::default()).is_ok()).count();
+    assert!(planned >= 294, "{planned}");
+}
+
+#[test]
+fn a_reset_shows_a_zero_that_had_slipped_without_any_fault() {
+    let bench = Bench::folded();
+    bench.arm.borrow_mut().slip_joint(3, 0.5);
+    let mut connection = bench.listen().unwrap();
+    assert_eq!(connection.health(&bench).unwrap().problem, None);
+    let [before, after] = connection.reset(&bench).unwrap();
+    assert!((after.joints[3] - before.joints[3] - 0.5).abs() < 0.01);
+    assert_eq!(bench.sent_since(Time::ZERO), [Request::Reset]);
+}
+
+#[test]
+fn a_reset_that_does_not_take_is_tried_again_and_then_reported() {
+    let bench = Bench::folded();
+    bench.rewrite(0x2A1, |status| status[0] = 2);
+    assert!(bench.listen().unwrap().reset(&bench).unwrap_err().to_string().contains("power-cycle"));
+    assert_eq!(bench.sent_since(Time::ZERO), [Request::Reset; 4]);
+}

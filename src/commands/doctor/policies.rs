@@ -1,0 +1,112 @@
+//! The policies, all loaded together, and each tried on the live cameras.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chanter_policies::engine::Provider;
+use chanter_runtime::{Goal, Observation, PolicyError, Request, Rows, TICK_PERIOD};
+use chanter_trials::Planned;
+
+use super::{Checks, Status};
+use crate::attempt::Attempt;
+use crate::launch::PolicyKind;
+use crate::policy::Loaded;
+use crate::rig::{OpenCamera, Rig};
+
+/// Loading holds a graph's file and the runtime's copy of its weights at once.
+const LOADING_OVERHEAD: f64 = 2.0;
+
+pub fn check(checks: &mut Checks, rig: &Rig, cameras: &mut [OpenCamera]) {
+    let launch = rig.launch;
+    let learned = launch.policies.iter().enumerate().filter_map(|(index, (name, setup))| match &setup.kind {
+        PolicyKind::Learned { bundle, .. } => Some((index, name, setup, bundle)),
+        PolicyKind::Expert { .. } => None,
+    });
+    let sizes = learned.clone().map(|(.., bundle)| bundle.size() as f64 / 1e9);
+    let needed = sizes.clone().sum::<f64>() + sizes.fold(0.0, f64::max) * (LOADING_OVERHEAD - 1.0);
+    // Trying anyway could have the kernel kill this process, or a run beside it.
+    if let Some(available) = gigabytes("/proc/meminfo", "MemAvailable:").filter(|available| *available < needed) {
+        let problem = format!("loading the bundles takes about {needed:.1} GB, and {available:.1} GB is available");
+        return checks.add(
+            "memory",
+            Status::Fail,
+            format!("{problem}. Close other programs (`top -o %MEM`), or split the study"),
+        );
+    }
+
+    let (mut loaded, wanted) = (Vec::new(), learned.clone().count());
+    for (policy, name, setup, bundle) in learned {
+        let label = &format!("policy {name}");
+        for task in 0..launch.tasks.len() {
+            let attempt = Attempt::new(
+                launch,
+                Planned { task, condition: 0, policy, layout: 0, layout_seed: launch.plan.layout_seed(0) },
+            );
+            checks.require(label, attempt.scene().and_then(|scene| attempt.assignment(&scene)));
+        }
+        let Some((mut policy, description)) = checks.require(label, Loaded::load(name, setup)) else { continue };
+        let provider = description.provider.expect("a bundle has a provider");
+        let graphs = bundle.graphs().collect::<Vec<_>>().join(", ");
+        checks.ok(
+            label,
+            format!("{} fits the rig; {provider} runs every node of {graphs}, and matches PyTorch", bundle.name()),
+        );
+        // Without an NVIDIA GPU there is nothing better to be had.
+        let has_gpu = Path::new("/proc/driver/nvidia/version").exists();
+        if let Some((_, reason)) =
+            description.passed_over.iter().find(|(better, _)| has_gpu && *better == Provider::TensorRt)
+        {
+            checks.add(label, Status::Warn, format!("TensorRT is not in use: {reason}"));
+        }
+        if cameras.len() == launch.cameras.len()
+            && let Some(took) = checks.require(label, time_an_answer(&mut policy, rig, cameras))
+        {
+            let found = format!("an answer takes {:.1} ms", took.as_secs_f64() * 1000.0);
+            let status = [setup.timeout, TICK_PERIOD]
+                .iter()
+                .position(|limit| took > *limit)
+                .map(|level| [Status::Fail, Status::Warn][level]);
+            let advice =
+                format!("{found}, more than a tick or its timeout_ms. Run `chanter setup --gpu`, or raise its threads");
+            checks.add(label, status.unwrap_or(Status::Ok), if status.is_some() { advice } else { found });
+        }
+        loaded.push(policy);
+    }
+    if let Some(resident) = gigabytes("/proc/self/status", "VmRSS:").filter(|_| !loaded.is_empty()) {
+        checks.ok("memory", format!("{resident:.2} GB with {} of {wanted} bundles loaded together", loaded.len()));
+    }
+}
+
+/// The median of a few, with what the cameras see as the goal. The answers go nowhere.
+fn time_an_answer(policy: &mut Loaded, rig: &Rig, cameras: &mut [OpenCamera]) -> Result<Duration, PolicyError> {
+    let frames: Vec<_> = cameras.iter_mut().map(|open| open.camera.newest(rig.clock().now())).collect();
+    let goal = Arc::new(Goal {
+        instruction: String::new(),
+        images: frames.iter().map(|frame| Some(frame.image.clone())).collect(),
+    });
+    let measured = rig.simulation.scene().layout.start;
+    let observation = Observation { tick: 0, measured, frames };
+    let request = Request {
+        epoch: 0,
+        seed: 0,
+        goal,
+        observation,
+        executed: vec![measured],
+        committed: Rows::new(),
+        delay_ticks: 0,
+    };
+    let time = |_| {
+        let asked = Instant::now();
+        policy.lend(&rig.simulation, &rig.launch.limits, |policy| policy.act(&request)).map(|_| asked.elapsed())
+    };
+    let mut times = (0..5).map(time).collect::<Result<Vec<_>, _>>()?;
+    times.sort();
+    Ok(times[2])
+}
+
+/// A figure that the kernel gives in kB.
+fn gigabytes(file: &str, field: &str) -> Option<f64> {
+    let text = std::fs::read_to_string(file).ok()?;
+    Some(text.split_once(field)?.1.split_whitespace().next()?.parse::<f64>().ok()? * 1024.0 / 1e9)
+}

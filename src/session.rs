@@ -1,0 +1,150 @@
+//! An enabled arm, and the planned moves that commands make with it.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use chanter_drivers::piper::Piper;
+use chanter_episodes::Header;
+use chanter_network::Network;
+use chanter_runtime::{
+    Approach, Assignment, Envelope, Guard, JointState, Policy, Station, Summary, TickRecord, Worker, lockstep,
+    priority, realtime,
+};
+use serde_json::json;
+
+use crate::keyboard::StopKey;
+use crate::output::RunFolder;
+use crate::rig::{OpenCamera, Rig};
+use crate::sinks::{self, Sinks};
+
+const FAULT_EPISODE: &str = "fault.mcap";
+/// Sag leaves a joint less than this from its target, rad.
+const ARRIVED: f64 = 0.035;
+
+pub struct Session<'a> {
+    pub rig: &'a Rig<'a>,
+    pub station: Station,
+    /// "fifo" or "normal"; "virtual" on a virtual clock.
+    pub scheduling: &'static str,
+    network: Option<&'a Network>,
+    folder: &'a RunFolder,
+    header: Header,
+}
+
+/// The pose that enabling would hold. Says what is wrong now, before the operator is asked.
+pub fn survey(rig: &Rig, arm: &mut Piper, envelope: &Envelope) -> Result<JointState> {
+    let health = arm.connection().health(rig.clock())?;
+    let held = health.problem.map_or_else(|| Guard::first_command(envelope, &health.measured), Err);
+    Ok(*held.map_err(|fault| anyhow!(fault).context(rig.cannot_use()))?.target())
+}
+
+/// For the operator to compare with the arm: some have been seen to read wrong angles after power-up.
+pub fn in_degrees(pose: &JointState) -> String {
+    format!("{} degrees", pose.joints.map(|angle| format!("{:.0}", angle.to_degrees().round() + 0.0)).join(", "))
+}
+
+pub fn plan(envelope: &Envelope, from: JointState, to: JointState, place: &str) -> Result<Approach> {
+    Approach::plan(envelope, from, to)
+        .map_err(|obstacle| anyhow!("on the way to {place} {obstacle}, so the arm stays where it is. Check [limits]"))
+}
+
+impl<'a> Session<'a> {
+    pub fn enable(
+        rig: &'a Rig<'a>,
+        (arm, envelope): (Piper, Envelope),
+        cameras: Vec<OpenCamera>,
+        network: Option<&'a Network>,
+        folder: &'a RunFolder,
+    ) -> Result<Self> {
+        let scheduling = if rig.real_clock().is_some() { claim_real_time() } else { "virtual" };
+        let header = sinks::header(rig.launch, &cameras, &moving_for(0), json!({"scheduling": scheduling}));
+        Ok(Self { rig, station: rig.enable(arm, envelope, cameras)?, scheduling, network, folder, header })
+    }
+
+    pub fn go_to(&mut self, pose: JointState, place: &str) -> Result<()> {
+        self.follow(plan(self.station.envelope(), self.station.held(), pose, place)?)
+    }
+
+    pub fn follow(&mut self, approach: Approach) -> Result<()> {
+        let destination = approach.destination();
+        self.follow_for(approach.ticks(), approach, |_| ())?;
+        let short = self.station.held().distance(&destination);
+        if short > ARRIVED {
+            bail!(
+                "the arm stopped {:.0} degrees short, and is holding. Check for an obstacle, and [limits]",
+                short.to_degrees()
+            );
+        }
+        Ok(())
+    }
+
+    /// Fails if a stop or a fault cuts the move short. The arm is left holding either way.
+    pub fn follow_for(&mut self, ticks: u64, mut approach: Approach, mut watch: impl FnMut(&TickRecord)) -> Result<()> {
+        let mut sinks = Sinks::open(self.network, self.folder, FAULT_EPISODE, self.header.clone(), false)?;
+        let observe = |tick| {
+            watch(&tick);
+            sinks.take(tick)
+        };
+        let summary = if self.rig.real_clock().is_some() {
+            let (worker, ()) = Worker::spawn(|| anyhow::Ok((Box::new(approach) as Box<dyn Policy>, ())))?;
+            self.run(&worker, &moving_for(ticks), observe)?
+        } else {
+            lockstep::run(&mut self.station, self.rig.clock(), &mut approach, &moving_for(ticks), observe)?
+        };
+        let episode =
+            sinks.finish(&json!({"fault": summary.fault.as_ref().map(ToString::to_string)}), summary.fault.is_some());
+        self.conclude(&summary, episode)?;
+        if self.rig.stop.is_requested() {
+            bail!("stopped on request; the arm is holding");
+        }
+        Ok(())
+    }
+
+    /// Runs in real time, with the stop key armed.
+    pub fn run(
+        &mut self,
+        worker: &Worker,
+        assignment: &Assignment,
+        observe: impl FnMut(TickRecord) -> ControlFlow<()>,
+    ) -> Result<Summary> {
+        let clock = self.rig.real_clock().expect("only a real-time rig runs a worker");
+        let _key = StopKey::arm(&self.rig.stop);
+        Ok(realtime::run(&mut self.station, clock, worker, assignment, observe)?)
+    }
+
+    /// The error for a motion that faulted, or whose recording failed. A fault is told first.
+    pub fn conclude(&self, summary: &Summary, episode: Result<Option<&str>>) -> Result<()> {
+        match (&summary.fault, episode) {
+            (Some(fault), Ok(Some(episode))) => {
+                bail!(
+                    "motion stopped: {fault}\nThe ticks that led to it are in {}",
+                    self.folder.path().join(episode).display()
+                )
+            }
+            (Some(fault), Err(error)) => bail!("motion stopped: {fault}\nAnd {error:#}"),
+            (_, episode) => episode.map(drop),
+        }
+    }
+}
+
+fn moving_for(ticks: u64) -> Assignment {
+    Assignment { goal: Arc::default(), seed: 0, ticks, delay: Duration::ZERO, timeout: Duration::from_secs(2) }
+}
+
+/// Says which scheduling the loop will get.
+fn claim_real_time() -> &'static str {
+    if let Err(error) = priority::check() {
+        tracing::warn!(
+            "no SCHED_FIFO ({error}), so a busy machine can delay ticks. `chanter deploy` writes the limits that allow it"
+        );
+        return "normal";
+    }
+    if let Err(error) = priority::lock_memory() {
+        tracing::warn!(
+            "memory is not locked ({error}), so swapping can delay ticks. `chanter deploy` writes the limits that allow it"
+        );
+    }
+    "fifo"
+}

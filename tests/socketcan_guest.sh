@@ -1,0 +1,55 @@
+#!/bin/busybox sh
+# The whole life of the virtual machine in test_socketcan.py. Each `step` prints one line for it to read.
+/bin/busybox --install -s /busybox
+export PATH=/bin:/busybox HOME=/
+mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
+for module in can can-raw can-dev vcan sja1000 kvaser_pci; do insmod /modules/$module.ko; done
+
+step() {
+    name=$1; shift
+    "$@" >/$name.out 2>&1
+    echo "STEP $name $? $(base64 -w0 /$name.out)"
+}
+on() { bus=$1; shift; chanter "$@" --set arm.bus=$bus --json; }
+wait_for_run() { until [ -e $1/episode.mcap ]; do sleep 0.1; done; }
+emulate() { chanter emulate --interface $1 >/dev/null 2>&1 & sleep 0.5; }
+
+/bin/ip link add vcan0 type vcan
+step down on vcan0 doctor /guest.toml
+/bin/ip link set vcan0 up
+step silent on vcan0 arm status
+emulate vcan0
+step doctor on vcan0 doctor /guest.toml
+
+step run on vcan0 run /guest.toml --yes --out /first &
+run=$!
+wait_for_run /first
+step second on vcan0 run /guest.toml --yes
+step beside on vcan0 arm status
+sleep 3
+step stop chanter stop --json
+wait $run
+step held on vcan0 arm status
+
+step stopped_run on vcan0 run /guest.toml --yes --out /second &
+run=$!
+wait_for_run /second
+step estop on vcan0 arm estop
+wait $run
+step reset on vcan0 arm reset --yes --supported
+sleep 1
+step park on vcan0 arm park --yes
+
+step cut_run on vcan0 run /guest.toml --yes --out /third &
+run=$!
+wait_for_run /third
+/bin/ip link set vcan0 down
+wait $run
+
+# Two emulated controllers on one bus: a real CAN driver, with a bitrate and the default queue of ten frames.
+/bin/ip link set can0 up type can bitrate 500000
+step slow on can0 doctor /guest.toml
+/bin/ip link set can0 down
+for interface in can0 can1; do /bin/ip link set $interface up type can bitrate 1000000; done
+step fast on can0 doctor /guest.toml
+poweroff -f

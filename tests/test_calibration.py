@@ -1,0 +1,181 @@
+import json
+import os
+import shutil
+import struct
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pypdfium2
+import pytest
+from calibration import BOARD, base_from_flange, distance, lens, measure, stored_pose, transform
+from harness import ROOT, Episode, chanter, result, sets, wait_for
+from wiretap import Terminal
+
+LAUNCH = ROOT / "launch/calibration.toml"
+
+
+@pytest.fixture(scope="module")
+def calibrated(tmp_path_factory):
+    """The folder of a simulated calibration. Do not change it."""
+    folder = tmp_path_factory.mktemp("calibrated") / "out"
+    result("calibrate", LAUNCH, "--out", folder)
+    return folder
+
+
+def edit_views(calibrated, change):
+    shutil.copytree(calibrated, "edited")
+    views = json.loads(Path("edited/views.json").read_text())
+    change(views["cameras"]["wrist"]["views"])
+    Path("edited/views.json").write_text(json.dumps(views))
+    return "edited"
+
+
+def test_both_cameras_are_found_more_exactly_than_by_opencv(tmp_path):
+    for (case, _), (ours, theirs) in measure(range(3), tmp_path).items():
+        if case == "exact joints":
+            assert ours[0] < 1 and ours[1] < 0.1 and all(ours < theirs)
+        else:
+            # Three seeds are too few to rank the two; benchmarks/calibration.py does that.
+            assert ours[0] < 3 and ours[1] < 0.4
+
+
+def test_opencv_reads_the_printed_board_and_it_is_to_scale():
+    chanter("calibrate", LAUNCH, "--board", "board.pdf")
+    page = pypdfium2.PdfDocument("board.pdf")[0]
+    assert np.array(page.get_size()) * 25.4 / 72 == pytest.approx([297, 210], abs=0.01)
+    corners, ids, *_ = cv2.aruco.CharucoDetector(BOARD).detectBoard(page.render(scale=5 * 25.4 / 72).to_numpy())
+    assert list(ids.ravel()) == list(range(24))
+    assert (corners[23] - corners[0]).ravel() / 5 == pytest.approx([5 * 36, 3 * 36], abs=0.2)
+
+
+def test_a_board_drawn_and_projected_by_opencv_gives_the_camera_back(calibrated):
+    """Nothing of ours makes these images: they are blurred and noisy, with the SDK's kinematics."""
+    folder = Path(shutil.copytree(calibrated, "theirs"))
+    camera = json.loads((folder / "views.json").read_text())["cameras"]["wrist"]
+    nominal = stored_pose(
+        json.loads((folder / "calibration.json").read_text())["cameras"]["wrist"]["mount_from_camera"]
+    )
+    truth = nominal @ transform(cv2.Rodrigues(np.array([0.03, -0.02, 0.05]))[0], [0.004, -0.006, 0.01])
+    base_from_board = transform([[0, 1, 0], [1, 0, 0], [0, 0, -1]], [0.23, -0.126, 0])
+    # 160 pixels to a square, and a margin of 60.
+    drawing, metres = BOARD.generateImage((1240, 920), marginSize=60), 0.036 / 160
+    from_drawing = np.array([[metres, 0, -59.5 * metres], [0, metres, -59.5 * metres], [0, 0, 1]])
+    enlarge, random = np.array([[3, 0, 1], [0, 3, 1], [0, 0, 1]]), np.random.default_rng(0)
+    for index, view in enumerate(camera["views"]):
+        plane = (np.linalg.inv(base_from_flange(view["joints"]) @ truth) @ base_from_board)[:3, [0, 1, 3]]
+        large = cv2.warpPerspective(
+            drawing, enlarge @ lens(camera["pinhole"]) @ plane @ from_drawing, (1920, 1440), borderValue=120
+        )
+        image = cv2.GaussianBlur(cv2.resize(large, (640, 480), interpolation=cv2.INTER_AREA), (0, 0), 1.0)
+        image = 30 + image * np.linspace(0.45, 0.8, 640) + random.normal(0, 3, image.shape)
+        cv2.imwrite(str(folder / f"wrist/{index}.png"), image.round().astype(np.uint8))
+
+    found = result("calibrate", LAUNCH, "--from", folder, "--camera", "wrist")["cameras"]["wrist"]
+    millimetres, degrees = distance(truth, stored_pose(found["mount_from_camera"]))
+    assert found["views"] >= 18 and millimetres < 0.3 and degrees < 0.05
+
+
+def turn_only_the_last_joint(views):
+    for index, view in enumerate(views):
+        view["joints"] = [*views[0]["joints"][:5], index / 10]
+
+
+def swap_two_poses(views):
+    views[0]["joints"], views[9]["joints"] = views[9]["joints"], views[0]["joints"]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (turn_only_the_last_joint, "about one axis"),
+        (lambda views: views.__delitem__(slice(5, None)), "seen in 5 poses"),
+        (swap_two_poses, "Check that the board is flat and did not shift"),
+    ],
+)
+def test_views_that_cannot_give_a_calibration_are_refused(calibrated, change, words):
+    edited = edit_views(calibrated, change)
+    assert words in chanter("calibrate", LAUNCH, "--from", edited, "--camera", "wrist", "--out", "out", status=1).stderr
+    assert not Path("out/calibration.json").exists() and Path("out/wrist/0.png").exists()
+
+
+def slip(joint, degrees):
+    return {"sim.zero_slip_deg": [degrees * (number == joint) for number in range(1, 7)]}
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"trials.seed": 9}, {"finding": "unchanged"}),
+        ({"conditions.standard.camera_turn_deg": 1}, {"finding": "camera_moved", "camera": "overhead"}),
+        ({"conditions.standard.wrist_camera_turn_deg": 1}, {"finding": "camera_moved", "camera": "wrist"}),
+        *[(slip(joint, 2), {"joint": joint, "degrees": pytest.approx(2, abs=0.2)}) for joint in range(1, 7)],
+    ],
+)
+def test_the_check_says_what_has_moved(calibrated, change, expected):
+    settings = sets({"calibration": calibrated / "calibration.json"} | change)
+    report = result("calibrate", LAUNCH, "--check", *settings, status=int(expected.get("finding") != "unchanged"))
+    assert {key: report.get(key) for key in expected} == expected
+
+
+def test_recordings_carry_the_calibration_and_one_for_other_cameras_is_refused(calibrated):
+    named = {"calibration": calibrated / "calibration.json"}
+    assert "calibrated as sim at 640x480" in chanter("run", "expert.toml", *sets(named), status=2).stderr
+    work = {"policies.expert.bundle": "builtin:expert", "tasks.reach.seconds": 1}
+    chanter("run", LAUNCH, "--seconds", 0.3, "--out", "out", *sets(named | work))
+    assert Episode("out/episode.mcap").attachments["calibration.json"] == (calibrated / "calibration.json").read_bytes()
+
+
+def test_one_camera_can_be_redone_and_the_other_is_kept(calibrated):
+    named = sets({"calibration": calibrated / "calibration.json"})
+    chanter("calibrate", LAUNCH, "--camera", "overhead", "--condition", "bumped", "--out", "out", *named)
+    before, after = (
+        json.loads(Path(folder, "calibration.json").read_text())["cameras"] for folder in (calibrated, "out")
+    )
+    assert after["wrist"] == before["wrist"]
+    moved = distance(*(stored_pose(cameras["overhead"]["mount_from_camera"]) for cameras in (before, after)))
+    assert moved == pytest.approx((5, 1), abs=0.1)
+    assert cv2.imread("out/overhead.png").shape == (1200, 2000, 3)
+
+
+@pytest.mark.all
+def test_a_real_arm_is_handed_the_board_only_on_a_key(wiretap, start):
+    quick = ["--set", "limits.acceleration=5", "--set", "limits.speed=1.5", "--poses", 8, "--camera", "overhead"]
+    assert "in a terminal" in chanter("calibrate", LAUNCH, "--yes", *wiretap.bus, *quick, status=2).stderr
+    operator = Terminal(start, "calibrate", LAUNCH, "--yes", "--out", "out", "--json", *wiretap.bus, *quick)
+    for question, opening in [
+        ("Enter closes the gripper", 20_000),
+        ("Enter starts", 0),
+        ("Enter opens the gripper", 0),
+    ]:
+        operator.expect(question)
+        assert struct.unpack(">i", wiretap.feedback[0x2A8][:4]) == (opening,)
+        operator.type("\n")
+    found = json.loads(operator.process.communicate()[0])["cameras"]["overhead"]
+    assert found["mount_from_camera"]["translation"] == pytest.approx([0.78, 0, 0.76], abs=0.002)
+    wiretap.assert_nothing_dangerous_was_sent()
+
+
+@pytest.mark.all
+def test_with_manual_poses_chanter_only_listens(calibrated, wiretap, start):
+    def send(id, data):
+        """As the operator's hand would move it: straight to the arm, unheard by the host."""
+        os.write(wiretap.arm, b"t%03X8%s\r" % (id, data.ljust(8, b"\0").hex().encode()))
+
+    operator = Terminal(
+        start, "calibrate", LAUNCH, "--manual", "--camera", "wrist", "--poses", 8, "--json", *wiretap.bus
+    )
+    for count, view in enumerate(
+        json.loads((calibrated / "views.json").read_text())["cameras"]["wrist"]["views"][::2][:8]
+    ):
+        operator.expect(f"{count} of 8 views")
+        target = np.degrees(view["joints"])
+        send(0x471, b"\7\2")
+        send(0x151, b"\1\1\x64")
+        for pair in range(3):
+            send(0x155 + pair, struct.pack(">ii", *(int(1000 * angle) for angle in target[2 * pair : 2 * pair + 2])))
+        wait_for(lambda target=target: np.allclose(wiretap.measured(), target, atol=0.2), "the pose")
+        operator.type("\n")
+    found = json.loads(operator.process.communicate()[0])["cameras"]["wrist"]
+    assert found["mount_from_camera"]["translation"] == pytest.approx([-0.06, 0, 0.05], abs=0.002)
+    wiretap.assert_only_queries_were_sent()
