@@ -22,6 +22,15 @@ def first_tick_after_launch(out: Path) -> float:
         return float(next(make_reader(file).iter_messages(topics=["/state"]))[2].log_time / 1e9 - launched)
 
 
+def exit_after_signal(out: Path, delay: int) -> float:
+    process = start_demo(out, SECONDS, f"policies.intact.delay_ms={delay}")
+    time.sleep(1.5)
+    asked = time.perf_counter()
+    process.terminate()
+    report_of(process)
+    return time.perf_counter() - asked
+
+
 def python_loop_lateness() -> list[float]:
     """Paced as LeRobot's loops are, by sleeping for what is left of the period, with 5 ms of work in each."""
     lateness = []
@@ -37,6 +46,9 @@ def python_loop_lateness() -> list[float]:
 def main(scratch: Path) -> None:
     starts = [first_tick_after_launch(scratch / f"start{number}") for number in range(10)]
     print(f"launch to first tick: median {np.median(starts):.3f} s, worst {max(starts):.3f} s")
+    for policy, delay in [("a working", 0), ("a hung", 60_000)]:
+        exits = [exit_after_signal(scratch / f"exit{delay}-{number}", delay) for number in range(5)]
+        print(f"SIGTERM to exit with {policy} policy: worst {max(exits):.2f} s")
 
     busy = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(BUSY_PROCESSES)]
     try:

@@ -89,9 +89,9 @@ impl<'a> Session<'a> {
         };
         let summary = if self.rig.real_clock().is_some() {
             let (worker, ()) = Worker::spawn(|| anyhow::Ok((Box::new(approach) as Box<dyn Policy>, ())))?;
-            self.run(&worker, &moving_for(ticks), observe)?
+            self.run(&worker, &moving_for(ticks), observe)
         } else {
-            lockstep::run(&mut self.station, self.rig.clock(), &mut approach, &moving_for(ticks), observe)?
+            lockstep::run(&mut self.station, self.rig.clock(), &mut approach, &moving_for(ticks), observe)
         };
         let episode =
             sinks.finish(&json!({"fault": summary.fault.as_ref().map(ToString::to_string)}), summary.fault.is_some());
@@ -108,10 +108,10 @@ impl<'a> Session<'a> {
         worker: &Worker,
         assignment: &Assignment,
         observe: impl FnMut(TickRecord) -> ControlFlow<()>,
-    ) -> Result<Summary> {
+    ) -> Summary {
         let clock = self.rig.real_clock().expect("only a real-time rig runs a worker");
         let _key = StopKey::arm(&self.rig.stop);
-        Ok(realtime::run(&mut self.station, clock, worker, assignment, observe)?)
+        realtime::run(&mut self.station, clock, worker, assignment, observe)
     }
 
     /// The error for a motion that faulted, or whose recording failed. A fault is told first.

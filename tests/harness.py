@@ -12,7 +12,7 @@ from mcap.reader import make_reader
 from mcap_protobuf.decoder import DecoderFactory
 
 ROOT = Path(__file__).parents[1]
-TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
+TARGET = ROOT / "target"
 # A copy, because `cargo install` replaces the one that was built.
 BINARY = TARGET / "chanter-under-test"
 SYSTEM = TARGET / "system"

@@ -32,9 +32,11 @@ def edit_views(calibrated, change):
 
 
 def test_both_cameras_are_found_more_exactly_than_by_opencv(tmp_path):
-    for (case, _), (ours, theirs) in measure(range(3), tmp_path).items():
+    for (case, camera), (ours, theirs) in measure(range(3), tmp_path).items():
         if case == "exact joints":
-            assert ours[0] < 1 and ours[1] < 0.1 and all(ours < theirs)
+            assert ours[0] < 1 and ours[1] < 0.1 and ours[0] < theirs[0]
+            # For the wrist camera's rotation, both are down to the rounding in the arm's feedback.
+            assert ours[1] < (theirs[1] / 2 if camera == "overhead" else 0.003)
         else:
             # Three seeds are too few to rank the two; benchmarks/calibration.py does that.
             assert ours[0] < 3 and ours[1] < 0.4

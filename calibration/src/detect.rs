@@ -48,10 +48,16 @@ impl Detector {
         let grey = GrayImage::from_raw(image.width, image.height, grey.collect())?;
         // A far board's markers have cells of two pixels, which read better enlarged.
         let enlarged = || self.identify(&resize(&grey, 2 * image.width, 2 * image.height, FilterType::Triangle), 2.0);
-        let board_to_image = self.identify(&grey, 1.0).or_else(enlarged)?;
-        let corners =
-            (0..Board::CORNERS).filter_map(|id| Some(Corner { id, pixel: refine(&grey, &board_to_image, id)?.into() }));
-        Some(corners.collect::<Vec<_>>()).filter(|corners| corners.len() >= FEWEST_CORNERS)
+        let refine_all = |board_to_image: Matrix3<f64>| {
+            let corners = (0..Board::CORNERS)
+                .filter_map(|id| Some(Corner { id, pixel: refine(&grey, &board_to_image, id)?.into() }));
+            Some(corners.collect::<Vec<_>>()).filter(|corners| corners.len() >= FEWEST_CORNERS)
+        };
+        // The second pass has the edges' directions from the first, and windows that are centred.
+        let rough = refine_all(self.identify(&grey, 1.0).or_else(enlarged)?)?;
+        let pairs: Vec<_> =
+            rough.iter().map(|corner| (UNIT_BOARD.corner(corner.id).xy(), corner.pixel.into())).collect();
+        refine_all(homography(&pairs)?)
     }
 
     /// The homography from the board, in squares, to the image before it was enlarged by `scale`.

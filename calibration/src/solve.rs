@@ -14,8 +14,8 @@ const LEAST_TURN_DEG: f64 = 4.0;
 /// A tenth of a degree of error in every joint gives about 2 px.
 const WORST_HELD_OUT_PX: f64 = 6.0;
 const FOLDS: usize = 5;
-/// The joint errors among which the likeliest is chosen.
-const JOINT_ERRORS_DEG: [f64; 7] = [0.0005, 0.002, 0.006, 0.02, 0.05, 0.12, 0.3];
+/// The joint errors among which the likeliest is chosen. The least is the rounding in the arm's feedback.
+const JOINT_ERRORS_DEG: [f64; 7] = [0.0003, 0.002, 0.006, 0.02, 0.05, 0.12, 0.3];
 
 #[derive(Clone, Debug)]
 pub struct Solution {

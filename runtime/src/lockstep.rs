@@ -5,18 +5,20 @@ use std::time::Duration;
 
 use crate::policy::Answer;
 use crate::time::SERVO_PHASE;
-use crate::{Assignment, Clock, Fault, Mode, Policy, SERVO_PERIOD, Station, Summary, TickRecord};
+use crate::{Assignment, Clock, Mode, Policy, SERVO_PERIOD, Station, Summary, TickRecord};
 
 /// Runs one motion and leaves the arm holding. Sleeping on `clock` is what moves the simulated world on.
-/// The error is a fault that was there before the first tick.
 pub fn run(
     station: &mut Station,
     clock: &dyn Clock,
     policy: &mut dyn Policy,
     assignment: &Assignment,
     mut observe: impl FnMut(TickRecord) -> ControlFlow<()>,
-) -> Result<Summary, Fault> {
-    let (mut servo, mut tick) = station.begin(assignment, clock, Duration::ZERO)?;
+) -> Summary {
+    let (mut servo, mut tick) = match station.begin(assignment, clock, Duration::ZERO) {
+        Ok(parts) => parts,
+        Err(fault) => return Summary::refused(fault),
+    };
     let mut summary = Summary::default();
     let mut in_flight = None;
     let mut servo_due = clock.now() + SERVO_PHASE;
@@ -43,5 +45,5 @@ pub fn run(
     }
     clock.sleep_until(servo_due);
     summary.fault = servo.finish(servo_due);
-    Ok(summary)
+    summary
 }

@@ -22,15 +22,17 @@ const START_MARGIN: Duration = Duration::from_millis(20);
 const OBSERVER_BACKLOG: usize = 50;
 
 /// Runs one motion and leaves the arm holding. `observe` runs on the calling thread and may be slow.
-/// The error is a fault that was there before the first tick.
 pub fn run(
     station: &mut Station,
     clock: MonotonicClock,
     worker: &Worker,
     assignment: &Assignment,
     mut observe: impl FnMut(TickRecord) -> ControlFlow<()>,
-) -> Result<Summary, Fault> {
-    let (servo, tick) = station.begin(assignment, &clock, START_MARGIN)?;
+) -> Summary {
+    let (servo, tick) = match station.begin(assignment, &clock, START_MARGIN) {
+        Ok(parts) => parts,
+        Err(fault) => return Summary::refused(fault),
+    };
     let start = tick.due(0);
     let answers = servo.links().answers.clone();
     let (records, observed) = channel::bounded(OBSERVER_BACKLOG);
@@ -46,7 +48,7 @@ pub fn run(
         drop(observing);
         let summary = tick.join().expect("the tick does not panic");
         let (servo_lateness, fault) = servo.join().expect("the servo does not panic");
-        Ok(Summary { servo_lateness, fault, ..summary })
+        Summary { servo_lateness, fault, ..summary }
     })
 }
 

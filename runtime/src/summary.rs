@@ -62,6 +62,11 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// Of a motion that a fault kept from beginning.
+    pub(crate) fn refused(fault: Fault) -> Self {
+        Self { fault: Some(fault), ..Self::default() }
+    }
+
     pub(crate) fn count(&mut self, record: &TickRecord) {
         self.ticks += 1;
         self.starved_ticks += u64::from(record.starved);

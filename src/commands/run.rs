@@ -119,7 +119,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
         let done = tick.observation.tick + 1;
         progress.show(done, format!("tick {done}{}; any key holds the arm", distance_left(judge.as_ref())));
         sinks.take(tick)
-    })?;
+    });
     drop(progress);
 
     let mut report = json!({

@@ -132,7 +132,7 @@ impl Study<'_> {
         };
         let summary = contender.policy.lend(&simulation, &launch.limits, |policy| {
             lockstep::run(&mut station, rig.clock(), policy, &assignment, observe)
-        })?;
+        });
         contender.inference.merge(&summary.inference);
 
         let verdict = judge.verdict();

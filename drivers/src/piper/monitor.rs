@@ -5,7 +5,7 @@ use std::time::Duration;
 use chanter_runtime::{Fault, JOINTS, JointState, SERVO_PERIOD, Time};
 
 use super::feedback::{ArmStatus, DriverState, FLAG_ENABLED, Feedback, GripperState};
-use super::request::{CONTROL_CAN, CONTROL_TEACH, FIRST_UNPLANNED_MOVE, MOVE_JOINT};
+use super::request::{CONTROL_CAN, CONTROL_TEACH, FIRST_UNPLANNED_MOVE, MOVE_JOINT, Request};
 use super::units::{from_micrometres, from_millidegrees};
 use crate::can::CanFrame;
 
@@ -62,8 +62,8 @@ pub(super) struct Monitor {
     joints: [Latest<[i32; 2]>; 3],
     gripper: Latest<GripperState>,
     drivers: [Latest<DriverState>; JOINTS],
-    /// The ID of a command that came from someone else.
-    other_sender: Option<u16>,
+    /// The first command that came from someone else.
+    other_sender: Option<CanFrame>,
     /// For each pair of joints, how many frames in a row have been far from the reading before them.
     doubted: [u8; 3],
     jump: Option<Fault>,
@@ -88,7 +88,7 @@ impl Monitor {
     /// Takes in a frame, and gives it back if it is the answer to a query.
     pub fn hear(&mut self, frame: &CanFrame) -> Option<Feedback> {
         match frame.id {
-            0x150..=0x15F | 0x471 => self.other_sender = Some(frame.id),
+            0x150..=0x15F | 0x471 => self.other_sender = self.other_sender.or(Some(*frame)),
             0x2B1 | 0x2C1 | 0x3A1 => self.shifted_status = Some(frame.id),
             _ => {}
         }
@@ -152,7 +152,13 @@ impl Monitor {
     }
 
     pub fn check_alone(&self) -> Result<(), Fault> {
-        self.other_sender.map_or(Ok(()), |id| Err(Fault::OtherSender { id }))
+        match self.other_sender {
+            None => Ok(()),
+            Some(frame) if frame == Request::EmergencyStop.encode() => {
+                Err(Fault::Arm { cause: "an emergency stop", joint: None, advice: RESET })
+            }
+            Some(CanFrame { id, .. }) => Err(Fault::OtherSender { id }),
+        }
     }
 
     /// Nothing else is in charge of the arm: no other program, no leader, and not its own teach button.

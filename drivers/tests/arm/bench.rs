@@ -167,7 +167,7 @@ impl Bench {
             records.push(record);
             ControlFlow::Continue(())
         });
-        (summary.unwrap(), records)
+        (summary, records)
     }
 }
 
