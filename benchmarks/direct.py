@@ -53,12 +53,14 @@ def main(scratch: Path) -> None:
     export(policy, scratch / "bundle")
     for threads in (1, 2):
         settings = [f"policies.intact.bundle={scratch / 'bundle'}", f"policies.intact.threads={threads}"]
-        report = report_of(start_demo(scratch / f"run{threads}", 10, *settings, "recording.enabled=false"))
+        report = report_of(
+            start_demo(
+                scratch / f"run{threads}", 10, *settings, "recording.enabled=false", "policies.intact.provider=cpu"
+            )
+        )
         torch.set_num_threads(threads)
         ours, theirs = report["inference_ms"]["p50"], np.median([pytorch_plan_ms(model) for _ in range(50)])
-        print(
-            f"{threads} threads, {report['provider']}: {ours:.1f} ms; PyTorch on the CPU {theirs:.1f} ms ({theirs / ours:.2f}x)"
-        )
+        print(f"{threads} threads: {ours:.1f} ms; PyTorch {theirs:.1f} ms ({theirs / ours:.2f}x)")
 
 
 if __name__ == "__main__":

@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 import pypdfium2
 import pytest
-from calibration import BOARD, base_from_flange, distance, lens, measure, stored_pose, transform
 from harness import ROOT, Episode, chanter, result, sets, wait_for
 from wiretap import Terminal
+
+from calibration import BOARD, base_from_flange, distance, lens, measure, stored_pose, transform
 
 LAUNCH = ROOT / "launch/calibration.toml"
 

@@ -30,10 +30,8 @@ def test_systemd_reads_the_unit_with_an_awkward_path_intact():
     chanter("init", folder)
     deploy(folder / "piper.toml", "--usb-port", "1-1")
     debian = SYSTEM / "debian"
-    libraries = ":".join(
-        str(debian / part)
-        for part in ("usr/lib/x86_64-linux-gnu/systemd", "usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu")
-    )
+    folders = ["usr/lib/x86_64-linux-gnu/systemd", "usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"]
+    libraries = ":".join(str(debian / part) for part in folders)
     env = {
         "LD_LIBRARY_PATH": libraries,
         "SYSTEMD_UNIT_PATH": str(debian / "lib/systemd/system"),
@@ -53,5 +51,6 @@ def test_systemd_reads_the_unit_with_an_awkward_path_intact():
 
 def test_completions_complete():
     Path("chanter.bash").write_text(chanter("completions", "bash").stdout)
-    script = 'source chanter.bash; COMP_WORDS=(chanter arm pa); COMP_CWORD=2; _chanter chanter pa arm; echo "${COMPREPLY[@]}"'
+    typed = "COMP_WORDS=(chanter arm pa); COMP_CWORD=2"
+    script = f"source chanter.bash; {typed}; _chanter chanter pa arm; echo ${{COMPREPLY[@]}}"
     assert subprocess.check_output(["bash", "-c", script], text=True) == "park\n"

@@ -118,6 +118,7 @@ impl Study<'_> {
         let mut rig = Rig::open(launch, attempt.scene()?, Pace::Virtual, &self.claim.stop);
         let (cameras, simulation) = (rig.open_cameras()?, rig.simulation.clone());
         let (arm, envelope) = rig.connect()?;
+        rig.check_calibration(&envelope, &cameras)?;
         let assignment = attempt.assignment(simulation.scene())?;
         let header = sinks::header(launch, &cameras, &assignment, attempt.context(&contender.description, "lockstep"));
         let mut station = rig.enable(arm, envelope, cameras)?;

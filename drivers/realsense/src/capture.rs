@@ -41,7 +41,7 @@ pub trait Stream {
 }
 
 enum News {
-    Streaming(Description, Frame),
+    Streaming(Description, Box<Frame>),
     Failed(Trouble),
 }
 
@@ -94,7 +94,7 @@ impl Starting {
                         tracing::warn!("camera \"{}\": {}", self.name, Description::USB2_ADVICE);
                     }
                     return Ok((
-                        RealSense { frames: StreamedCamera::new(first, self.frames), _leash: self.leash },
+                        RealSense { frames: StreamedCamera::new(*first, self.frames), _leash: self.leash },
                         description,
                     ));
                 }
@@ -173,7 +173,7 @@ impl Capture {
             if std::mem::replace(&mut self.started, true) {
                 self.frames.put(frame);
             } else {
-                self.tell.send(News::Streaming(description.clone(), frame)).ok();
+                self.tell.send(News::Streaming(description.clone(), frame.into())).ok();
             }
         }
         Ok(())

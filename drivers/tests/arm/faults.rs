@@ -145,7 +145,9 @@ fn a_zero_that_slips_is_held_where_the_arm_is_and_not_chased() {
 
         let bench = Bench::over_table();
         bench.run(&mut bench.enable().unwrap(), &assignment(40, 0), sweep, |tick| {
-            (tick == 10).then(|| slip(&bench)).unwrap_or(())
+            if tick == 10 {
+                slip(&bench);
+            }
         });
         bench.sleep(Duration::from_secs(5));
         assert!(bench.pose().distance(&before.get()) < Limits::default().lead());

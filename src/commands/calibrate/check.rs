@@ -6,7 +6,8 @@ use chanter_runtime::kinematics::Mount;
 use serde_json::json;
 
 use super::Arguments;
-use super::collect::{Stage, collect};
+use super::collect::collect;
+use super::eyes::Stage;
 use crate::BadInput;
 use crate::output::{Output, RunFolder};
 use crate::rig::Rig;

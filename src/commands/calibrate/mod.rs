@@ -2,6 +2,7 @@
 
 mod check;
 mod collect;
+mod eyes;
 mod views;
 
 use std::fs::File;

@@ -24,7 +24,7 @@ class VitLayer(nn.Module):
         mixed = attend(self.query(normed[:, :kept]), self.key(normed), self.value(normed), self.heads)
         tokens = tokens[:, :kept] + self.merge(mixed)
         change: Tensor = self.down(F.gelu(self.up(self.mlp_norm(tokens))))
-        return tokens + change
+        return torch.add(tokens, change)
 
 
 class Vit(nn.Module):

@@ -65,7 +65,7 @@ class PredictorLayer(nn.Module):
         query, key, value = self.qkv(self.attention_norm(steer(*parts[0:2]))).chunk(3, dim=-1)
         tokens = tokens + parts[2] * self.merge(attend(query, key, value, self.heads, causal=True))
         change: Tensor = self.down(F.gelu(self.up(self.mlp_norm(steer(*parts[3:5])))))
-        return tokens + parts[5] * change
+        return torch.add(tokens, parts[5] * change)
 
 
 class Predictor(nn.Module):
