@@ -46,6 +46,11 @@ impl Claim {
                 }
             }
             thread::sleep(EXIT_LIMIT);
+            // On a thread of its own, in case the terminal is what is stuck.
+            thread::spawn(|| {
+                terminal::say(format_args!("error: still busy after a stop, so ending now; the arm keeps its target"))
+            });
+            thread::sleep(POLL_PERIOD);
             crate::exit(1)
         })?;
         Ok(Self { stop })

@@ -50,7 +50,7 @@ impl RunFolder {
         };
         if path.exists() && !fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) {
             return Err(BadInput(format!(
-                "{} is in use, and nothing is overwritten. Give --out a new or empty folder",
+                "{} is in use, and nothing is overwritten. Name a new or empty folder",
                 path.display()
             )));
         }

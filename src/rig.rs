@@ -103,7 +103,13 @@ impl<'a> Rig<'a> {
 
     /// Moves nothing.
     pub fn connect(&mut self) -> Result<(Piper, Envelope)> {
+        self.connect_as(|_| ())
+    }
+
+    /// `adjust` comes before the arm is checked against the launch file.
+    pub fn connect_as(&mut self, adjust: fn(&mut Piper)) -> Result<(Piper, Envelope)> {
         let mut arm = Piper::identify(self.listen()?, self.clock()).with_context(|| self.cannot_use())?;
+        adjust(&mut arm);
         let envelope = arm.fit(self.launch.arm.model, &self.launch.limits).with_context(|| self.cannot_use())?;
         Ok((arm, envelope))
     }

@@ -3,7 +3,7 @@
 /bin/busybox --install -s /busybox
 export PATH=/bin:/busybox HOME=/
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
-for module in can can-raw can-dev vcan sja1000 kvaser_pci; do insmod /modules/$module.ko; done
+for module in can can-raw can-dev vcan sja1000; do insmod /modules/$module.ko; done
 
 step() {
     name=$1; shift
@@ -29,7 +29,7 @@ step beside on vcan0 arm status
 sleep 3
 step stop chanter stop --json
 wait $run
-step held on vcan0 arm status
+step held chanter arm status --json
 
 step stopped_run on vcan0 run /guest.toml --yes --out /second &
 run=$!
@@ -46,7 +46,9 @@ wait_for_run /third
 /bin/ip link set vcan0 down
 wait $run
 
-# Two emulated controllers on one bus: a real CAN driver, with a bitrate and the default queue of ten frames.
+# Two emulated controllers on one bus: a real CAN driver, with a bitrate.
+insmod /modules/kvaser_pci.ko
+step ambiguous chanter arm status
 /bin/ip link set can0 up type can bitrate 500000
 step slow on can0 doctor /guest.toml
 /bin/ip link set can0 down

@@ -100,3 +100,29 @@ def test_commissioning_asks_before_each_step_and_keeps_its_moves_small(wiretap, 
     wiretap.assert_nothing_dangerous_was_sent()
     assert all(max(angles) - min(angles) < 35 for angles in zip(*wiretap.targets(), strict=True))
     assert json.loads(Path("out/commission.json").read_text())["problems"] == []
+
+
+def test_a_faulty_gripper_stops_a_run_but_not_parking(wiretap):
+    unfold(wiretap)
+    wiretap.tamper = lambda line: line[:17] + b"42" + line[19:] if line.startswith(b"t2A8") else line
+    assert "chanter arm park" in chanter("run", "expert.toml", "--yes", *wiretap.bus, status=1).stderr
+    before = len(wiretap.sent)
+    assert result("arm", "park", "--yes", *wiretap.bus)["moved"]
+    assert 0x159 not in {id for id, _ in wiretap.sent[before:]}
+
+
+def test_open_moves_only_the_gripper(wiretap):
+    assert result("arm", "open", "--yes", *wiretap.bus)["opened"]
+    status = result("arm", "status", *wiretap.bus)
+    assert status["gripper"] == 0.07 and status["folded"]
+
+
+def test_a_reading_past_the_stops_is_not_taken_for_a_folded_arm(wiretap):
+    wiretap.tamper = lambda line: b"t2A5800000000FFFF15A0\r" if line.startswith(b"t2A5") else line
+    assert "would drop it" in chanter("arm", "reset", "--yes", *wiretap.bus, status=2).stderr
+
+
+def test_no_other_mistake_keeps_the_emergency_stop_from_being_sent(wiretap):
+    chanter("arm", "estop", "demo.toml", *wiretap.bus, "--set", "limits.sped=99", "--set", "arm.model=other")
+    wait_for(lambda: drops(wiretap), "the frame")
+    assert "NOT SENT" in chanter("arm", "estop", "absent.toml", status=2).stderr

@@ -79,6 +79,16 @@ def test_a_board_drawn_and_projected_by_opencv_gives_the_camera_back(calibrated)
     assert found["views"] >= 18 and millimetres < 0.3 and degrees < 0.05
 
 
+def test_errors_in_the_joints_zeros_are_found_and_do_not_spoil_the_check():
+    degrees = [0, 0.4, -0.3, 0.2, 0.3, 0]
+    crooked = {"sim.zero_slip_deg": degrees}
+    for camera in result("calibrate", LAUNCH, "--out", "out", *sets(crooked))["cameras"].values():
+        assert np.degrees(camera["joint_offsets"]) == pytest.approx(degrees, abs=0.02)
+        assert camera["truth"]["error_mm"] < 0.2 and camera["held_out_px"] < 0.1
+    checked = result("calibrate", LAUNCH, "--check", *sets(crooked | {"calibration": "out/calibration.json"}))
+    assert checked["finding"] == "unchanged"
+
+
 def turn_only_the_last_joint(views):
     for index, view in enumerate(views):
         view["joints"] = [*views[0]["joints"][:5], index / 10]
@@ -147,14 +157,15 @@ def test_a_real_arm_is_handed_the_board_only_on_a_key(wiretap, start):
     assert "in a terminal" in chanter("calibrate", LAUNCH, "--yes", *wiretap.bus, *quick, status=2).stderr
     operator = Terminal(start, "calibrate", LAUNCH, "--yes", "--out", "out", "--json", *wiretap.bus, *quick)
     for question, opening in [
+        ("Enter moves the arm", 0),
         ("Enter closes the gripper", 20_000),
         ("Enter starts", 0),
-        ("Enter opens the gripper", 0),
+        ("Take hold of the board", 0),
     ]:
         operator.expect(question)
         assert struct.unpack(">i", wiretap.feedback[0x2A8][:4]) == (opening,)
         operator.type("\n")
-    found = json.loads(operator.process.communicate()[0])["cameras"]["overhead"]
+    found = operator.result()["cameras"]["overhead"]
     assert found["mount_from_camera"]["translation"] == pytest.approx([0.78, 0, 0.76], abs=0.002)
     wiretap.assert_nothing_dangerous_was_sent()
 
@@ -179,6 +190,6 @@ def test_with_manual_poses_chanter_only_listens(calibrated, wiretap, start):
             send(0x155 + pair, struct.pack(">ii", *(int(1000 * angle) for angle in target[2 * pair : 2 * pair + 2])))
         wait_for(lambda target=target: np.allclose(wiretap.measured(), target, atol=0.2), "the pose")
         operator.type("\n")
-    found = json.loads(operator.process.communicate()[0])["cameras"]["wrist"]
+    found = operator.result()["cameras"]["wrist"]
     assert found["mount_from_camera"]["translation"] == pytest.approx([-0.06, 0, 0.05], abs=0.002)
     wiretap.assert_only_queries_were_sent()

@@ -107,3 +107,7 @@ def test_an_interface_that_is_down_silent_or_cut_is_explained(steps):
 
 def test_doctor_reads_the_bitrate_of_a_real_can_driver(steps):
     assert "can0 is at 500000 bit/s" in steps["slow"][1] and "can0 is up at 1 Mbit/s" in steps["fast"][1]
+
+
+def test_with_several_interfaces_none_is_guessed(steps):
+    assert steps["ambiguous"][0] == 2 and "name the arm's launch file" in steps["ambiguous"][1]

@@ -1,5 +1,6 @@
 """An slcan adapter between Chanter and `chanter emulate`, to watch the frames and to break the link."""
 
+import json
 import os
 import pty
 import select
@@ -100,3 +101,9 @@ class Terminal:
     def answer(self, question, reply=""):
         self.expect(question)
         self.type(reply + "\n")
+
+    def result(self):
+        """What a successful command printed as JSON."""
+        printed = self.process.communicate()[0]
+        assert self.process.returncode == 0, self._unread + os.read(self._keys, 65536).decode(errors="replace")
+        return json.loads(printed)

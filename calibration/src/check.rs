@@ -50,6 +50,7 @@ pub fn check(
         mount: camera.mount,
         pinhole: camera.pinhole,
         mount_from_camera: camera.mount_from_camera.pose(),
+        joint_offsets: camera.joint_offsets,
     };
     let (mount_from_board, zero_errors) = (Pose::identity(), [0.0; JOINTS]);
     let mut stored = Geometry {

@@ -1,7 +1,7 @@
 //! `calibration.json`. `docs/formats.md` describes each field.
 
-use chanter_runtime::Pinhole;
 use chanter_runtime::kinematics::{JointZero, Model, Mount, Pose};
+use chanter_runtime::{Joints, Pinhole};
 use indexmap::IndexMap;
 use nalgebra::{Quaternion, UnitQuaternion, Vector3};
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,8 @@ pub struct CalibratedCamera {
     pub source: String,
     pub mount: Mount,
     pub mount_from_camera: StoredPose,
+    /// To add to the measured angles, rad. Zero unless the views called for them.
+    pub joint_offsets: Joints,
     pub pinhole: Pinhole,
     pub views: usize,
     pub held_out_px: f64,

@@ -18,6 +18,8 @@ pub struct PlacedCamera {
     pub mount: Mount,
     pub pinhole: Pinhole,
     pub mount_from_camera: Pose,
+    /// The errors in the joints' zeros that were found with that pose.
+    pub joint_offsets: Joints,
 }
 
 /// Everything that decides where a corner appears.
@@ -56,7 +58,9 @@ impl Noise {
 impl Geometry<'_> {
     /// From a camera's mount to the board's.
     pub fn arm_link(&self, camera: usize, joints: &Joints) -> Pose {
-        let joints = std::array::from_fn(|joint| joints[joint] + self.zero_errors[joint]);
+        let joints = std::array::from_fn(|joint| {
+            joints[joint] + self.cameras[camera].joint_offsets[joint] + self.zero_errors[joint]
+        });
         let base_from = |mount| self.kinematics.base_from_mount(mount, &joints);
         base_from(self.board_mount).inverse() * base_from(self.cameras[camera].mount)
     }

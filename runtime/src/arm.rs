@@ -27,9 +27,9 @@ impl JointState {
 
     /// Resting on itself, so that it does not fall when its motors are off.
     pub fn is_folded(&self) -> bool {
-        /// Of the shoulder and the elbow, rad.
-        const SLACK: f64 = 0.05;
-        self.joints[1] < SLACK && self.joints[2] > -SLACK
+        /// How far the shoulder and the elbow may be unfolded, rad. A reading far past their stops is wrong.
+        const UNFOLDED: std::ops::Range<f64> = -0.1..0.05;
+        UNFOLDED.contains(&self.joints[1]) && UNFOLDED.contains(&-self.joints[2])
     }
 
     pub fn is_finite(&self) -> bool {

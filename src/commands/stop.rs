@@ -25,7 +25,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
         })?;
         return output.print(&json!({"stopped": 1}), format_args!("the station \"{name}\" is stopping"));
     }
-    let launch = arguments.arm.is_given().then(|| arguments.arm.read()).transpose()?;
+    let launch = arguments.arm.is_given().then(|| arguments.arm.read_bus()).transpose()?;
     match claim::stop_holders(launch.as_ref())? {
         0 => bail!(
             "nothing was stopped: no Chanter is running{}",

@@ -1,5 +1,6 @@
 //! The launch file, parsed once into a setup that cannot be invalid. `docs/launch.md` lists the keys.
 
+mod arm_only;
 mod calibration;
 mod camera;
 mod hardware;
@@ -17,6 +18,7 @@ use chanter_runtime::Limits;
 use chanter_trials::Plan;
 use indexmap::IndexMap;
 
+pub use arm_only::ArmArguments;
 pub use calibration::StoredCalibration;
 pub use camera::{CameraSetup, CameraSource};
 pub use hardware::{ArmSetup, BusAddress, MODELS};
@@ -80,36 +82,6 @@ pub struct Launch {
 impl LaunchArguments {
     pub fn read(&self) -> Parsed<Launch> {
         Launch::parse(&Source::read(&self.launch, &self.set)?)
-    }
-}
-
-/// For the commands that need only the arm.
-#[derive(clap::Args)]
-pub struct ArmArguments {
-    /// The launch file with the arm's bus, model and limits [default: a PiPER on can0]
-    launch: Option<PathBuf>,
-
-    /// Override a key of the launch file, as in --set arm.bus=can1
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
-}
-
-impl ArmArguments {
-    pub fn is_given(&self) -> bool {
-        self.launch.is_some() || !self.set.is_empty()
-    }
-
-    /// Reads only the name, the arm and the limits: a moved bundle must not stand between a user and a stop.
-    pub fn read(&self) -> Parsed<Launch> {
-        let source = match &self.launch {
-            Some(path) => Source::read(path, &self.set)?,
-            None => Source::new("arm".as_ref(), "arm.bus = \"can0\"".into(), &self.set)?,
-        };
-        let mut table = source.parse()?;
-        // Unknown keys stay, to be reported: `[limit]` must not mean the default limits.
-        let is_needed = |key: &str| ["name", "arm", "limits", "sim"].contains(&key) || !KEYS.contains(&key);
-        table = table.into_iter().filter(|(key, _)| is_needed(key.get_ref())).collect();
-        Launch::resolve(&source, &table)
     }
 }
 

@@ -32,6 +32,15 @@ impl Piper {
         &mut self.link
     }
 
+    /// From now on the gripper is neither commanded nor checked. It keeps its last target.
+    pub fn leave_gripper_alone(&mut self) {
+        self.link.monitor.ignores_gripper = true;
+    }
+
+    fn uses_gripper(&self) -> bool {
+        !self.link.monitor.ignores_gripper
+    }
+
     pub fn identity(&self) -> &Identity {
         &self.identity
     }
@@ -39,7 +48,9 @@ impl Piper {
     /// Checks the arm against the configured model and limits, and gives the envelope to guard it with.
     pub fn fit(&mut self, model: Model, limits: &Limits) -> Result<Envelope, ConnectError> {
         let kinematics = self.identity.kinematics(model).map_err(ConnectError::Mismatch)?;
-        self.identity.check_gripper(limits.gripper_range).map_err(ConnectError::Mismatch)?;
+        if self.uses_gripper() {
+            self.identity.check_gripper(limits.gripper_range).map_err(ConnectError::Mismatch)?;
+        }
         // The arm's own cap is a second line of defence, with room to catch up.
         self.speed_percent = (200.0 * limits.speed / FULL_SPEED).ceil().clamp(1.0, 100.0) as u8;
         Ok(Envelope { kinematics, limits: limits.clone() })
@@ -76,6 +87,9 @@ impl Arm for Piper {
             link.send([first, second, third, mode, first, second, third])
         })?;
 
+        if !self.uses_gripper() {
+            return Ok(command);
+        }
         // Clearing turns the gripper off for a moment, which would drop what it holds.
         if self.link.monitor.gripper()?.flags & FLAG_ENABLED == 0 {
             self.link.send([gripper(&command, false)])?;
@@ -113,7 +127,10 @@ impl Arm for Piper {
         // A mode frame would take the arm from under the hand that is teaching it.
         self.link.monitor.check_free()?;
         let [first, second, third] = joint_targets(command);
-        self.link.send([self.mode(), first, second, third, gripper(command, true)])
+        match self.uses_gripper() {
+            true => self.link.send([self.mode(), first, second, third, gripper(command, true)]),
+            false => self.link.send([self.mode(), first, second, third]),
+        }
     }
 }
 

@@ -67,6 +67,7 @@ pub(super) struct Monitor {
     /// For each pair of joints, how many frames in a row have been far from the reading before them.
     doubted: [u8; 3],
     jump: Option<Fault>,
+    pub ignores_gripper: bool,
     /// Polls left in which a far reading only means that frames were lost while the host was paused.
     catching_up: u8,
     /// The ID of what looks like a status frame moved by an offset.
@@ -82,7 +83,12 @@ impl Monitor {
 
     /// What was learned of other nodes, and of a slipped joint, still holds.
     pub fn forget_feedback(&mut self) {
-        *self = Self { other_sender: self.other_sender, jump: self.jump.take(), ..Self::default() };
+        *self = Self {
+            other_sender: self.other_sender,
+            jump: self.jump.take(),
+            ignores_gripper: self.ignores_gripper,
+            ..Self::default()
+        };
     }
 
     /// Takes in a frame, and gives it back if it is the answer to a query.
@@ -223,6 +229,7 @@ impl Monitor {
 
     pub fn check_gripper(&self) -> Result<(), Fault> {
         first_flag(self.gripper()?.flags, &GRIPPER_FLAGS)
+            .filter(|_| !self.ignores_gripper)
             .map_or(Ok(()), |(cause, advice)| Err(Fault::Arm { cause, joint: None, advice }))
     }
 }
@@ -239,13 +246,15 @@ const JOINT_FLAGS: [Flag; 7] = [
     (5, "a driver error", RESET),
 ];
 
+const PARK: &str = "Run `chanter arm park`, which does without the gripper, and then power-cycle the arm.";
+
 const GRIPPER_FLAGS: [Flag; 6] = [
     (0, "low voltage at the gripper", POWER),
-    (1, "an overheated gripper motor", COOL),
+    (1, "an overheated gripper motor", PARK),
     (2, "too much current in the gripper", "Lower limits.grip_effort."),
-    (3, "an overheated gripper driver", COOL),
-    (4, "a fault in the gripper's sensor", RESET),
-    (5, "an error in the gripper's driver", RESET),
+    (3, "an overheated gripper driver", PARK),
+    (4, "a fault in the gripper's sensor", PARK),
+    (5, "an error in the gripper's driver", PARK),
 ];
 
 fn first_flag(flags: u8, meanings: &[Flag]) -> Option<(&'static str, &'static str)> {

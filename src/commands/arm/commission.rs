@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use chanter_runtime::{Approach, JOINTS, JointState, TICK_HZ};
+use chanter_runtime::{Approach, JOINTS, JointState, TICK_HZ, TICK_PERIOD};
 use serde::Serialize;
 use serde_json::json;
 
@@ -69,42 +69,48 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     }
     confirm("2/4: each joint in turn moves 5 degrees and back, to measure its lag.")?;
     let lags_ms = (0..JOINTS).map(|joint| Ok(1000.0 * lag(&mut session, home, joint)?)).collect::<Result<Vec<_>>>()?;
-    confirm("3/4: the shoulder moves, and is told to hold midway.")?;
-    let hold = stop_midway(&mut session, home, false)?;
-    confirm(
-        "4/4: the shoulder moves, and all commands cease midway, as if Chanter had been killed. It should stay up; be ready if it does not.",
-    )?;
-    let silence = stop_midway(&mut session, home, true)?;
-
+    let mut report = json!({"firmware": firmware, "lag_ms": lags_ms});
+    let (mut text, mut problems) = (format!("lag of each joint, feedback included: {lags_ms:.0?} ms\n"), Vec::new());
     let worst_lag = lags_ms.iter().copied().fold(0.0, f64::max);
-    let mut problems = Vec::new();
     if worst_lag > configured_lag.as_secs_f64() * 1000.0 {
-        problems.push(format!(
-            "its lag is above limits.lag_ms ({}); set that to {:.0}",
-            configured_lag.as_millis(),
-            (worst_lag * 0.12).ceil() * 10.0
-        ));
+        let (configured, enough) = (configured_lag.as_millis(), (worst_lag * 0.12).ceil() * 10.0);
+        problems.push(format!("its lag is above limits.lag_ms ({configured}); set that to {enough:.0}"));
     }
-    let mut text = format!("lag of each joint, feedback included: {lags_ms:.0?} ms\n");
-    for (when, rest) in [("told to hold", &hold), ("without commands", &silence)] {
-        text += &format!(
-            "{when}: it rests {:.2} degrees off its target, and drifts {:.2} in {WATCH:?}\n",
-            rest.off_target_deg, rest.drift_deg
-        );
-        if rest.off_target_deg > TOLERANCE_DEG[0] || rest.drift_deg > TOLERANCE_DEG[1] {
-            problems.push(format!(
-                "{when} it does not stay put, and Chanter's stops rely on that; check its load, and ask AgileX"
-            ));
+
+    let stops = [
+        ("hold", "told to hold", "3/4: the shoulder moves, and is told to hold midway."),
+        (
+            "without_commands",
+            "without commands",
+            "4/4: the shoulder moves, and all commands cease midway, as if Chanter had been killed. It should stay up; be ready if it does not.",
+        ),
+    ];
+    // After a failure a hand may be under the arm, so nothing more moves.
+    for (silently, (key, when, step)) in [false, true].into_iter().zip(stops) {
+        let stayed = confirm(step).and_then(|()| stop_midway(&mut session, silently)).and_then(|rest| {
+            text += &format!(
+                "{when}: it rests {:.2} degrees off its target, and drifts {:.2} in {WATCH:?}\n",
+                rest.off_target_deg, rest.drift_deg
+            );
+            report[key] = json!(rest);
+            if rest.off_target_deg > TOLERANCE_DEG[0] || rest.drift_deg > TOLERANCE_DEG[1] {
+                bail!("it does not stay put, and Chanter's stops rely on that; check its load, and ask AgileX");
+            }
+            Ok(())
+        });
+        if let Err(problem) = stayed {
+            problems.push(format!("{when}: {problem:#}"));
+            break;
         }
     }
-    let report = json!({"firmware": firmware, "lag_ms": lags_ms, "hold": hold, "without_commands": silence, "problems": problems});
+    report["problems"] = json!(problems);
     folder.write_json("commission.json", &report)?;
     output.print(
         &report,
-        format_args!("{text}saved in {}; the arm is holding, until `chanter arm park`", folder.path().display()),
+        format_args!("{text}saved in {}; park the arm before switching it off", folder.path().display()),
     )?;
     if !problems.is_empty() {
-        bail!("the arm is not as Chanter assumes: {}", problems.join("; and "));
+        bail!("commissioning did not pass: {}", problems.join("; and "));
     }
     Ok(())
 }
@@ -146,19 +152,23 @@ fn lag(session: &mut Session, home: JointState, joint: usize) -> Result<f64> {
 }
 
 /// Ends a move of the shoulder at its fastest, with a hold or in silence, and watches where the arm goes.
-fn stop_midway(session: &mut Session, home: JointState, silently: bool) -> Result<Rest> {
-    let (rig, approach) = (session.rig, nudge(session, home, 1, 2.0 * MOVE, false)?);
+fn stop_midway(session: &mut Session, silently: bool) -> Result<Rest> {
+    let (rig, approach) = (session.rig, nudge(session, session.station.held(), 1, 2.0 * MOVE, false)?);
     let ticks = approach.moving_ticks() / 2 + 2;
     let moved =
         session.follow_for(ticks, approach, |tick| rig.tap.silence(silently && tick.observation.tick + 2 >= ticks));
     rig.tap.silence(false);
     moved?;
     let target = rig.tap.sent.take().expect("the arm has been commanded");
-    let mut after = |pause| {
-        rig.clock().sleep(pause);
-        session.station.measure(rig.clock())
+    let mut after = |pause: Duration| {
+        for _ in 0..pause.div_duration_f64(TICK_PERIOD) as usize {
+            rig.clock().sleep(TICK_PERIOD);
+            if rig.stop.is_requested() {
+                bail!("stopped on request");
+            }
+        }
+        Ok(session.station.measure(rig.clock())?)
     };
     let (settled, later) = (after(SETTLE)?, after(WATCH)?);
-    session.go_to(home, "where it was")?;
     Ok(Rest { off_target_deg: later.distance(&target).to_degrees(), drift_deg: later.distance(&settled).to_degrees() })
 }

@@ -8,19 +8,23 @@ use serde_json::json;
 
 use crate::attempt::idle_scene;
 use crate::claim;
-use crate::launch::{BusAddress, Launch};
+use crate::launch::{ArmArguments, BusAddress};
 use crate::output::Output;
 use crate::rig::{Pace, Rig};
 
-/// Asks nothing and waits for nothing that it can do without.
-pub fn run(launch: &Launch, output: Output) -> Result<()> {
+pub fn run(arguments: &ArmArguments, output: Output) -> Result<()> {
+    send(arguments).context("THE EMERGENCY STOP WAS NOT SENT; use the power switch")?;
+    let next = "the emergency stop was sent, and the arm sinks. Support it, and then run `chanter arm reset`";
+    output.print(&json!({"sent": true}), next)
+}
+
+/// Asks nothing, and waits for nothing that it can do without.
+fn send(arguments: &ArmArguments) -> Result<()> {
+    let launch = &arguments.read_bus()?;
     // A serial port has to be given up first, by a Chanter that meanwhile holds the arm.
     if matches!(launch.arm.bus, BusAddress::Slcan(_)) {
         claim::stop_holders(Some(launch))?;
     }
     let mut rig = Rig::open(launch, idle_scene(launch, &Condition::default()), Pace::Real, &Stop::default());
-    let sent = rig.open_bus().and_then(|mut bus| Ok(emergency_stop(bus.as_mut(), rig.clock())?));
-    sent.context("THE EMERGENCY STOP WAS NOT SENT; use the power switch")?;
-    let next = "the emergency stop was sent, and the arm sinks. Support it, and then run `chanter arm reset`";
-    output.print(&json!({"sent": true}), next)
+    Ok(emergency_stop(rig.open_bus()?.as_mut(), rig.clock())?)
 }

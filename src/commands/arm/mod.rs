@@ -3,6 +3,7 @@
 mod commission;
 mod configure;
 mod estop;
+mod open;
 mod park;
 mod reset;
 mod status;
@@ -22,7 +23,9 @@ pub enum Command {
     /// Show the arm's pose, motors and faults. Moves nothing
     Status(ArmArguments),
     /// Fold the arm slowly, and then turn its motors off
-    Park(park::Arguments),
+    Park(MoveArguments),
+    /// Open the gripper, with the arm holding where it is
+    Open(MoveArguments),
     /// Clear faults and modes. The motors go off: THE ARM FALLS unless it is folded or supported
     Reset(reset::Arguments),
     /// The arm's own emergency stop: THE ARM SINKS until it is reset. To hold it up, use `chanter stop`
@@ -33,12 +36,23 @@ pub enum Command {
     Commission(commission::Arguments),
 }
 
+#[derive(clap::Args)]
+pub struct MoveArguments {
+    #[command(flatten)]
+    arm: ArmArguments,
+
+    /// Move without asking first
+    #[arg(long)]
+    yes: bool,
+}
+
 pub fn run(command: &Command, output: Output) -> Result<()> {
     match command {
         Command::Status(arguments) => status::run(&arguments.read()?, output),
         Command::Park(arguments) => park::run(arguments, output),
+        Command::Open(arguments) => open::run(arguments, output),
         Command::Reset(arguments) => reset::run(arguments, output),
-        Command::Estop(arguments) => estop::run(&arguments.read()?, output),
+        Command::Estop(arguments) => estop::run(arguments, output),
         Command::Configure(arguments) => configure::run(arguments, output),
         Command::Commission(arguments) => commission::run(arguments, output),
     }

@@ -1,30 +1,22 @@
 //! `chanter arm park`
 
 use anyhow::Result;
+use chanter_drivers::piper::Piper;
 use chanter_runtime::JointState;
 use serde_json::json;
 
+use super::MoveArguments;
 use crate::keyboard;
-use crate::launch::ArmArguments;
 use crate::output::{Output, RunFolder};
 use crate::session::{self, Session};
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(flatten)]
-    arm: ArmArguments,
-
-    /// Move without asking first
-    #[arg(long)]
-    yes: bool,
-}
-
-pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
+pub fn run(arguments: &MoveArguments, output: Output) -> Result<()> {
     const PLACE: &str = "the folded pose";
     let launch = &arguments.arm.read()?;
     let must_ask = super::must_ask(launch, arguments.yes, "Pass --yes to park without being asked")?;
     let mut rig = super::claimed_rig(launch)?;
-    let (mut arm, envelope) = rig.connect()?;
+    // Otherwise a faulty gripper would leave only ways that drop the arm.
+    let (mut arm, envelope) = rig.connect_as(Piper::leave_gripper_alone)?;
     let health = arm.connection().health(rig.clock())?;
     if health.measured.is_folded() && health.motors_on() == 0 {
         return output
@@ -32,20 +24,24 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     }
 
     let pose = session::survey(&rig, &mut arm, &envelope)?;
-    let folded = |gripper| JointState { joints: envelope.kinematics.clamp(&Default::default()), gripper };
-    session::plan(&envelope, pose, folded(pose.gripper), PLACE)?;
+    let folded = JointState { joints: envelope.kinematics.clamp(&Default::default()), ..pose };
+    session::plan(&envelope, pose, folded, PLACE)?;
     if must_ask {
-        let now = session::in_degrees(&pose);
-        let plan = "It will fold slowly, and then its motors will go off and its gripper may let go";
-        keyboard::confirm(
-            &format!("The arm says that it is at {now}.\n{plan}.\nIs that pose right, and its way clear?"),
-            &rig.stop,
-        )?;
+        let limits = if arguments.arm.has_file() {
+            ""
+        } else {
+            " With no launch file, it takes the table to be level with its base."
+        };
+        let question = format!(
+            "The arm says that it is at {}.\nIt will fold slowly, and then its motors will go off.{limits}\n\
+             Is that pose right, its way clear, and its gripper empty (`chanter arm open`)?",
+            session::in_degrees(&pose)
+        );
+        keyboard::confirm(&question, &rig.stop)?;
     }
     let folder = RunFolder::choose(None, "park".as_ref())?;
-    let mut session = Session::enable(&rig, (arm, envelope.clone()), Vec::new(), None, &folder)?;
-    // The opening that is being commanded, which keeps a grip.
-    session.go_to(folded(session.station.held().gripper), PLACE)?;
+    let mut session = Session::enable(&rig, (arm, envelope), Vec::new(), None, &folder)?;
+    session.go_to(folded, PLACE)?;
     session.station.release(rig.clock())?;
     output.print(&json!({"parked": true, "moved": true}), "the arm is folded, with its motors off")
 }

@@ -136,22 +136,43 @@ fn sweep<'a>(envelope: &'a Envelope, board: Board, stage: &Stage) -> Sweep<'a> {
 }
 
 fn by_sweep(eyes: &mut Eyes, session: &mut Session, stage: &Stage, centre: Joints) -> Result<()> {
-    let (rig, envelope) = (eyes.rig, session.station.envelope().clone());
-    let (sweep, is_held) = (sweep(&envelope, rig.launch.board, stage), stage.board_mount == Mount::Flange);
+    let rig = eyes.rig;
+    let grip = |session: &mut Session, gripper| session.go_to(JointState { joints: centre, gripper }, "the sweep");
+    if stage.board_mount == Mount::Base {
+        grip(session, session.station.held().gripper)?;
+        return visit(eyes, session, stage, centre);
+    }
+
     // Hands are near the arm, so each of these takes a key whatever the flags say.
     let hand = |request: &str| {
-        if rig.launch.arm.bus == BusAddress::Sim { Ok(()) } else { keyboard::ask(request, &rig.stop).map(drop) }
+        if rig.launch.arm.bus == BusAddress::Sim { Ok(String::new()) } else { keyboard::ask(request, &rig.stop) }
     };
-    let grip = |session: &mut Session, gripper| session.go_to(JointState { joints: centre, gripper }, "the sweep");
+    hand("The gripper must be empty; if it is not, press Ctrl-C and run `chanter arm open`. Enter moves the arm:")?;
+    let mut hold_and_sweep = || {
+        loop {
+            grip(session, HANDOVER_OPENING)?;
+            hand(
+                "Hold the board between the fingers by the middle of a long edge, printed side up. Enter closes the gripper:",
+            )?;
+            grip(session, 0.0)?;
+            if hand("Let go and stand clear. Enter starts the sweep; o and Enter opens the gripper again:")?.is_empty()
+            {
+                break;
+            }
+        }
+        visit(eyes, session, stage, centre)?;
+        hand("Take hold of the board. Enter opens the gripper:")?;
+        grip(session, HANDOVER_OPENING)
+    };
+    hold_and_sweep().map_err(|error| {
+        anyhow!("{error:#}\nIf the gripper has the board, take it back with `chanter arm open` before parking")
+    })
+}
 
-    grip(session, if is_held { HANDOVER_OPENING } else { session.station.held().gripper })?;
-    if is_held {
-        hand(
-            "Hold the board between the fingers by the middle of a long edge, printed side up. Enter closes the gripper:",
-        )?;
-        grip(session, 0.0)?;
-        hand("Let go and stand clear. Enter starts the sweep:")?;
-    }
+/// Looks at the board from each pose of the sweep. An arm that holds it ends where it began, at `centre`.
+fn visit(eyes: &mut Eyes, session: &mut Session, stage: &Stage, centre: Joints) -> Result<()> {
+    let (rig, envelope) = (eyes.rig, session.station.envelope().clone());
+    let (sweep, is_held) = (sweep(&envelope, rig.launch.board, stage), stage.board_mount == Mount::Flange);
     eyes.put_simulated_board(&sweep);
     let mut progress = Progress::new(Some(stage.views as u64));
     // Further rounds make up for poses from which the board could not be seen.
@@ -171,11 +192,6 @@ fn by_sweep(eyes: &mut Eyes, session: &mut Session, stage: &Stage, centre: Joint
         if !(1..stage.views).contains(&eyes.fewest_views(stage)) {
             break;
         }
-    }
-    drop(progress);
-    if is_held {
-        hand("Take hold of the board. Enter opens the gripper:")?;
-        grip(session, HANDOVER_OPENING)?;
     }
     Ok(())
 }

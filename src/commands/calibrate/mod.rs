@@ -141,6 +141,14 @@ fn finish(
             sheet.display()
         );
         let mut report = json!({"mount_from_camera": pose, "views": views, "held_out_px": held_out_px, "joint_error_deg": solution.joint_error_deg});
+        let joint_offsets = solution.joint_offsets;
+        report["joint_offsets"] = json!(joint_offsets);
+        if joint_offsets.iter().any(|offset| offset.to_degrees().abs() > 0.05) {
+            let degrees = joint_offsets.map(f64::to_degrees);
+            text += &format!(
+                "  the joints' zeros are off by {degrees:.2?} degrees; if that is more than 1, reset the arm and calibrate again\n"
+            );
+        }
         if let Some(truth) = truth.map(|scene| scene.mount_from_camera(seen.mount)) {
             let error = truth.inverse() * solution.mount_from_camera;
             let (millimetres, degrees) =
@@ -153,7 +161,7 @@ fn finish(
         let (source, mount, pinhole) = (seen.source.clone(), seen.mount, seen.pinhole);
         calibration.cameras.insert(
             name.clone(),
-            CalibratedCamera { source, mount, mount_from_camera: pose, pinhole, views, held_out_px },
+            CalibratedCamera { source, mount, mount_from_camera: pose, joint_offsets, pinhole, views, held_out_px },
         );
     }
     folder.write_json("calibration.json", &calibration)?;
