@@ -7,7 +7,7 @@ from harness import ROOT, TARGET
 
 @pytest.mark.all
 def test_the_committed_project_installs_and_runs_its_demo_in_an_empty_folder(tmp_path):
-    # Sharing the build folder saves compiling the dependencies again.
+    # Cargo reuses what is in the shared build folder, so this proves that the commit builds only in a clean clone.
     install = [
         "cargo",
         "install",

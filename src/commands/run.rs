@@ -1,6 +1,7 @@
 //! `chanter run`
 
 use std::path::PathBuf;
+use std::thread;
 
 use anyhow::{Result, bail};
 use chanter_drivers::sim::Judge;
@@ -88,12 +89,15 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let mut rig = Rig::open(launch, scene, Pace::Real, &claim.stop);
     let (name, setup, world, limits) =
         (attempt.policy.0.clone(), attempt.policy.1.clone(), rig.simulation.clone(), launch.limits.clone());
-    let (worker, description) = Worker::spawn(move || {
-        Loaded::load(&name, &setup).map(|(loaded, about)| (loaded.into_policy(world, &limits), about))
-    })?;
-    let network = sinks::open_network(launch, &claim.stop)?;
-    let cameras = rig.open_cameras()?;
-    let (mut arm, envelope) = rig.connect()?;
+    let load = move || Loaded::load(&name, &setup).map(|(loaded, about)| (loaded.into_policy(world, &limits), about));
+    // Opening the devices is mostly waiting, so the model loads meanwhile.
+    let (loaded, opened) = thread::scope(|scope| {
+        let loading = scope.spawn(|| Worker::spawn(load));
+        let mut open = || anyhow::Ok((sinks::open_network(launch, &claim.stop)?, rig.open_cameras()?, rig.connect()?));
+        let opened = open();
+        (loading.join().expect("loading a policy does not panic"), opened)
+    });
+    let ((worker, description), (network, cameras, (mut arm, envelope))) = (loaded?, opened?);
     rig.check_calibration(&envelope, &cameras)?;
     let pose = session::survey(&rig, &mut arm, &envelope)?;
     start.map(|start| session::plan(&envelope, pose, start, "the start")).transpose()?;

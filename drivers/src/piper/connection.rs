@@ -96,8 +96,13 @@ impl Connection {
 
     /// Forgets the feedback that queued up while nobody was reading.
     pub(super) fn listen_afresh(&mut self, clock: &dyn Clock) -> Result<(), Fault> {
+        self.listen_afresh_for(clock, Duration::ZERO)
+    }
+
+    pub(super) fn listen_afresh_for(&mut self, clock: &dyn Clock, at_least: Duration) -> Result<(), Fault> {
         self.poll(clock.now(), drop)?;
         self.monitor.forget_feedback();
+        self.wait(clock, at_least, |_, _| false)?;
         self.wait(clock, LISTEN_AT_MOST, |monitor, _| monitor.check_heard().is_ok())
     }
 

@@ -67,10 +67,8 @@ impl Arm for Piper {
         clock: &dyn Clock,
         hold: &dyn Fn(&JointState) -> Result<Command, Fault>,
     ) -> Result<Command, Fault> {
-        // The arm may have been moved by hand while the operator was being asked.
-        self.link.listen_afresh(clock)?;
-        // And something else may have begun to command it.
-        self.link.wait(clock, LISTEN_AT_LEAST, |_, _| false)?;
+        // While the operator was being asked, the arm may have been moved, or something may have begun to command it.
+        self.link.listen_afresh_for(clock, LISTEN_AT_LEAST)?;
         self.link.monitor.check_well()?;
         self.link.monitor.check_planned()?;
 
