@@ -45,7 +45,9 @@ impl<'a> Attempt<'a> {
         let mut reachable = envelope
             .check_path(&layout.start.joints, &layout.goal.joints)
             .and(envelope.check_path(&layout.goal.joints, &layout.start.joints));
-        if task.kind != TaskKind::Reach && limits.table_height.max(limits.workspace_min[2]) > 0.004 {
+        if !matches!(task.kind, TaskKind::Reach | TaskKind::GoTo)
+            && limits.table_height.max(limits.workspace_min[2]) > 0.004
+        {
             reachable = Err("the tool could not get down to the blocks".into());
         }
         match reachable {
@@ -63,14 +65,15 @@ impl<'a> Attempt<'a> {
             CameraSource::Sim(spec) => Some(scene.goal_image(spec)),
             CameraSource::RealSense(_) => given.clone(),
         });
-        let goal = Goal { instruction: task.instruction.clone(), images: images.collect() };
+        let instruction = task.instruction(scene.block, self.condition.1, seed::derive(self.layout_seed, "wording", 0));
+        let goal = Goal { instruction, images: images.collect() };
         let needed = self
             .launch
             .cameras
             .keys()
             .zip(&goal.images)
             .enumerate()
-            .filter(|(index, _)| policy.cameras().contains(index));
+            .filter(|(index, _)| policy.goal_cameras().contains(index));
         if let Some((_, (camera, _))) = needed.into_iter().find(|(_, (_, image))| image.is_none()) {
             return Err(BadInput(format!(
                 "the policy `{}` needs a goal image for the camera `{camera}`. Set the goal up, save the views with \
@@ -81,7 +84,14 @@ impl<'a> Attempt<'a> {
             )));
         }
         let seed = seed::derive(self.layout_seed, "policy", 0);
-        Ok(Assignment { goal: Arc::new(goal), seed, ticks: task.ticks, delay: policy.delay, timeout: policy.timeout })
+        Ok(Assignment {
+            goal: Arc::new(goal),
+            seed,
+            ticks: task.ticks,
+            delay: policy.delay,
+            timeout: policy.timeout,
+            pacing: policy.pacing,
+        })
     }
 
     /// What a recording needs, beside the launch file, to be reproduced.
@@ -99,7 +109,7 @@ impl<'a> Attempt<'a> {
 
 /// The first layout under a condition, for commands that have no task.
 pub fn idle_scene(launch: &Launch, condition: &Condition) -> Scene {
-    let task = Task { kind: TaskKind::Reach, tolerance: 0.0 };
+    let task = Task { kind: TaskKind::Reach, tolerance: 0.0, block: None };
     Scene::new(simulated_kinematics(launch), task, condition.clone(), launch.plan.layout_seed(0))
 }
 

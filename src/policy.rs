@@ -1,16 +1,18 @@
 //! From a launch file's policy to one that can be run.
 
 use chanter_drivers::sim::{Expert, Simulation};
-use chanter_policies::LoadError;
+use chanter_policies::cofactvla::{Vla, VlaPolicy};
 use chanter_policies::engine::{Placement, Provider};
 use chanter_policies::intact::{DirectPolicy, WorldModel};
-use chanter_runtime::{Limits, Policy};
+use chanter_policies::{Family, LoadError, Shelf};
+use chanter_runtime::{Limits, Pacing, Policy};
 use serde::Serialize;
+use serde_json::{Map, Value};
 
-use crate::launch::{PolicyKind, PolicySetup};
+use crate::launch::{PolicyKind, PolicySetup, VlaSetup};
 
 /// What results and recordings say about a policy.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Description {
     bundle: Option<String>,
     bundle_hash: Option<String>,
@@ -18,10 +20,28 @@ pub struct Description {
     pub provider: Option<Provider>,
     pub passed_over: Vec<(Provider, String)>,
     declared_delay_ms: f64,
+    #[serde(flatten)]
+    pacing: Pacing,
+    /// A VLA's settings, as far as they have an effect.
+    #[serde(flatten)]
+    in_effect: Map<String, Value>,
+    /// The checkpoint's own value of each of those that has another here.
+    pub differs_from_training: Map<String, Value>,
+}
+
+impl Description {
+    /// For people: each setting that is not the checkpoint's own.
+    pub fn departures(&self) -> Option<String> {
+        let changes = self
+            .differs_from_training
+            .iter()
+            .map(|(key, own)| format!("{key} = {} (the checkpoint has {own})", self.in_effect[key]));
+        Some(changes.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
+    }
 }
 
 pub enum Loaded {
-    Learned(Box<DirectPolicy>),
+    Learned(Box<dyn Policy>),
     /// Made anew for each simulation, whose state it reads.
     Expert {
         noise: f64,
@@ -30,25 +50,44 @@ pub enum Loaded {
 
 impl Loaded {
     /// Loads, checks and warms up a policy, and says what runs it.
-    pub fn load(name: &str, setup: &PolicySetup) -> Result<(Self, Description), LoadError> {
-        let declared_delay_ms = setup.delay.as_secs_f64() * 1000.0;
-        let scripted =
-            Description { bundle: None, bundle_hash: None, provider: None, passed_over: Vec::new(), declared_delay_ms };
-        match &setup.kind {
-            PolicyKind::Expert { noise } => Ok((Self::Expert { noise: *noise }, scripted)),
-            PolicyKind::Learned { bundle, options, robot, cameras } => {
-                let (model, placement) = WorldModel::load(bundle, options)?;
-                announce(&format!("policy {name} ({})", bundle.name()), &placement);
-                let description = Description {
-                    bundle: Some(bundle.name().into()),
-                    bundle_hash: Some(bundle.hash().into()),
-                    provider: Some(placement.provider),
-                    passed_over: placement.passed_over,
-                    ..scripted
-                };
-                Ok((Self::Learned(Box::new(DirectPolicy::new(model, robot.clone(), cameras.clone()))), description))
+    pub fn load(shelf: &mut Shelf, name: &str, setup: &PolicySetup) -> Result<(Self, Description), LoadError> {
+        let mut about = Description {
+            declared_delay_ms: setup.delay.as_secs_f64() * 1000.0,
+            pacing: setup.pacing,
+            ..Default::default()
+        };
+        let (bundle, options, robot, cameras, vla) = match &setup.kind {
+            PolicyKind::Expert { noise } => return Ok((Self::Expert { noise: *noise }, about)),
+            PolicyKind::Learned { bundle, options, robot, cameras, vla } => {
+                (bundle, options, robot.clone(), cameras.clone(), vla)
             }
+        };
+        let (policy, placement): (Box<dyn Policy>, _) = match (vla, &bundle.manifest().family) {
+            (Some(VlaSetup { settings, rtc, instructions }), Family::CofactVla(manifest)) => {
+                let (mut model, placement) = Vla::load(shelf, bundle, options, settings, instructions)?;
+                model.warm_up()?;
+                about.in_effect = settings.in_effect();
+                about.in_effect.insert("rtc".into(), (*rtc).into());
+                about.differs_from_training = settings.differences_from(&manifest.method);
+                (Box::new(VlaPolicy::new(model, robot, cameras, *rtc)), placement)
+            }
+            _ => {
+                let (model, placement) = WorldModel::load(shelf, bundle, options)?;
+                (Box::new(DirectPolicy::new(model, robot, cameras)), placement)
+            }
+        };
+        announce(&format!("policy {name} ({})", bundle.name()), &placement);
+        if let Some(departures) = about.departures() {
+            tracing::info!("policy {name} differs from its training: {departures}");
         }
+        let description = Description {
+            bundle: Some(bundle.name().into()),
+            bundle_hash: Some(bundle.hash().into()),
+            provider: Some(placement.provider),
+            passed_over: placement.passed_over,
+            ..about
+        };
+        Ok((Self::Learned(policy), description))
     }
 
     /// Lends the policy for one trial.

@@ -130,7 +130,14 @@ impl<'a> Session<'a> {
 }
 
 fn moving_for(ticks: u64) -> Assignment {
-    Assignment { goal: Arc::default(), seed: 0, ticks, delay: Duration::ZERO, timeout: Duration::from_secs(2) }
+    Assignment {
+        goal: Arc::default(),
+        seed: 0,
+        ticks,
+        delay: Duration::ZERO,
+        timeout: Duration::from_secs(2),
+        pacing: Default::default(),
+    }
 }
 
 /// Says which scheduling the loop will get.

@@ -108,7 +108,7 @@ impl EpisodeWriter {
             self.write_frame(&self.cameras[index].clone(), frame, on_wall(frame.captured), now)?;
         }
         self.write_protobuf("/joint_states", now, &joint_states(&tick.observation.measured, now))?;
-        if let Some((chunk, _)) = &tick.landed {
+        if let Some(chunk) = &tick.landed {
             self.write_json("/chunk", "chanter.Chunk", now, chunk)?;
         }
         self.write_json("/state", "chanter.State", now, &State::from(tick))?;

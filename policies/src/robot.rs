@@ -66,7 +66,7 @@ impl RobotConvention {
     }
 
     /// For each number in an action: its axis, and the SI value of one of its units.
-    fn columns(&self) -> impl Iterator<Item = (usize, f64)> {
+    pub(crate) fn columns(&self) -> impl Iterator<Item = (usize, f64)> + Clone {
         self.order.iter().zip(&self.signs).map(|(name, sign)| {
             let axis = AXIS_NAMES.iter().position(|axis| axis == name).expect("the order has been checked");
             let unit = match self.joint_unit {
@@ -82,9 +82,19 @@ impl RobotConvention {
         if self.action == ActionKind::Delta && axis < JOINTS { from.joints[axis] } else { 0.0 }
     }
 
-    /// The action that takes the command from one pose to the next.
-    pub(crate) fn action_between(&self, from: &JointState, to: &JointState) -> impl Iterator<Item = f32> {
-        self.columns().map(move |(axis, unit)| ((to.axes()[axis] - self.origin(from, axis)) / unit) as f32)
+    /// A pose in the model's order and units.
+    pub(crate) fn state_at(&self, pose: &JointState) -> Vec<f32> {
+        self.columns().map(|(axis, unit)| (pose.axes()[axis] / unit) as f32).collect()
+    }
+
+    /// The actions that take the command from each pose to the next, one after another.
+    pub(crate) fn actions_along(&self, poses: &[JointState]) -> Vec<f32> {
+        let steps = poses.iter().zip(&poses[1..]);
+        steps
+            .flat_map(|(from, to)| {
+                self.columns().map(move |(axis, unit)| ((to.axes()[axis] - self.origin(from, axis)) / unit) as f32)
+            })
+            .collect()
     }
 
     pub(crate) fn apply(&self, from: &JointState, action: &[f32]) -> JointState {
@@ -120,7 +130,7 @@ mod tests {
             let to = robot.apply(&from, &action);
             assert!(to.distance(&JointState { joints: [first, second, -1.0, 0.0, 0.2, 0.0], gripper: 0.02 }) < 1e-12);
             assert_eq!(to.gripper, 0.02);
-            assert_eq!(robot.action_between(&from, &to).collect::<Vec<_>>(), action);
+            assert_eq!(robot.actions_along(&[from, to]), action);
         }
     }
 }

@@ -38,7 +38,7 @@ impl Approach {
                 (1.5 * distance / (0.8 * limits.speed)).max((6.0 * distance / (0.8 * limits.acceleration)).sqrt()),
             );
             let times = (1..=count).map(|tick| tick as f64 / count as f64);
-            poses.extend(times.map(|time| from.toward(to, time * time * (3.0 - 2.0 * time))));
+            poses.extend(times.map(|time| from.toward(to, smoothstep(time))));
         }
         Ok(Self { poses, settling_ticks: ticks(4.0 * limits.lag.as_secs_f64()) })
     }
@@ -63,4 +63,9 @@ impl Policy for Approach {
         let next = request.observation.tick as usize + 1;
         Ok((next..next + MAX_ROWS).map(|tick| self.poses[tick.min(self.poses.len() - 1)]).collect())
     }
+}
+
+/// Goes from 0 to 1 as `time` does, at rest at both ends.
+pub fn smoothstep(time: f64) -> f64 {
+    time * time * (3.0 - 2.0 * time)
 }

@@ -1,24 +1,40 @@
 //! From rows at 10 Hz to a pose for each servo step.
 
-use crate::{ActionChunk, Envelope, JointState, SERVO_PERIOD, TICK_PERIOD, Time};
+use crate::{ActionChunk, Envelope, JointState, Pacing, SERVO_PERIOD, TICK_PERIOD, Time};
 
 /// Plays the newest chunk of one epoch.
 #[derive(Debug)]
 pub(crate) struct ChunkQueue {
     /// The time of tick 0.
     start: Time,
+    pacing: Pacing,
     chunk: Option<ActionChunk>,
     /// Runs from row to row in straight lines, and stays continuous when the chunk changes.
     reference: JointState,
 }
 
 impl ChunkQueue {
-    pub fn new(start: Time, from: JointState) -> Self {
-        Self { start, chunk: None, reference: from }
+    pub fn new(start: Time, pacing: Pacing, from: JointState) -> Self {
+        Self { start, pacing, chunk: None, reference: from }
     }
 
-    pub fn replace(&mut self, chunk: ActionChunk) {
-        self.chunk = Some(chunk);
+    /// Plays `chunk` from now on, and leaves it as it will be played.
+    ///
+    /// An arm that has stood still since the observation starts at the first row, and not some way into the motion.
+    /// A chunk whose rows are all past is too late even for that, unless the arm paused for it.
+    pub fn take_up(&mut self, chunk: &mut ActionChunk, now: Time) {
+        let ticks = now.since(self.start).div_duration_f64(TICK_PERIOD);
+        let waited = match self.pacing {
+            Pacing::ReplanTicks(_) => self.chunk.is_none() && ticks < chunk.end() as f64,
+            Pacing::PauseAfter(rows) => {
+                chunk.rows.truncate(rows);
+                true
+            }
+        };
+        if waited {
+            chunk.tick = ticks.round() as u64;
+        }
+        self.chunk = Some(chunk.clone());
     }
 
     pub fn reference(&self) -> JointState {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::policy::Answer;
 use crate::time::SERVO_PHASE;
-use crate::{Assignment, Clock, Mode, Policy, SERVO_PERIOD, Station, Summary, TickRecord};
+use crate::{Assignment, Clock, Mode, Policy, SERVO_PERIOD, Station, Summary, TickRecord, Time};
 
 /// Runs one motion and leaves the arm holding. Sleeping on `clock` is what moves the simulated world on.
 pub fn run(
@@ -20,14 +20,14 @@ pub fn run(
         Err(fault) => return Summary::refused(fault),
     };
     let mut summary = Summary::default();
-    let mut in_flight = None;
+    let mut in_flight: Option<(Answer, _, Time)> = None;
     let mut servo_due = clock.now() + SERVO_PHASE;
 
     for index in 0..assignment.ticks {
         while servo_due < tick.due(index) {
             clock.sleep_until(servo_due);
-            if let Some((answer, _)) = in_flight.take_if(|(_, lands)| *lands <= servo_due) {
-                servo.links().answers.put(answer);
+            if let Some((answer, diagnostics, _)) = in_flight.take_if(|(.., lands)| *lands <= servo_due) {
+                servo.links().deliver(answer, diagnostics);
             }
             servo.step(servo_due);
             servo_due += SERVO_PERIOD;
@@ -35,7 +35,8 @@ pub fn run(
         clock.sleep_until(tick.due(index));
         let (record, request) = tick.step(index, clock.now());
         if let Some(request) = request {
-            in_flight = Some((Answer::from_policy(policy, &request), clock.now() + assignment.delay));
+            in_flight =
+                Some((Answer::from_policy(policy, &request), policy.diagnostics(), clock.now() + assignment.delay));
         }
         summary.count(&record);
         let running = record.mode == Mode::Running;

@@ -42,7 +42,8 @@ pub struct Request {
     pub observation: Observation,
     /// What the guard let through at recent ticks, oldest first. The last is this tick's, so it is never empty.
     pub executed: Vec<JointState>,
-    /// The rows that the arm goes on to play until the answer lands, numbered as the answer's are.
+    /// What the arm goes on to play until the answer lands, numbered as the answer's rows are: the rest of the
+    /// last chunk, as far as the speed limit will let it get from the pose that was really executed.
     pub committed: Rows,
     /// How many of the answer's rows will be past when it lands, going by the previous answer.
     pub delay_ticks: usize,
@@ -59,12 +60,29 @@ impl Request {
 pub struct ActionChunk {
     pub epoch: u64,
     /// The tick of the observation that this answers.
+    pub observed: u64,
+    /// The tick that the rows count from: the observation's, or later if the arm waited for them.
     pub tick: u64,
     pub rows: Rows,
 }
 
+impl ActionChunk {
+    /// The tick of the last row.
+    pub(crate) fn end(&self) -> u64 {
+        self.tick + self.rows.len() as u64
+    }
+}
+
+/// What a policy has to say about how it came to a chunk.
+pub type Diagnostics = Arc<serde_json::Value>;
+
 pub trait Policy {
     fn act(&mut self, request: &Request) -> Result<Rows, PolicyError>;
+
+    /// Of the last chunk.
+    fn diagnostics(&self) -> Option<Diagnostics> {
+        None
+    }
 }
 
 /// A policy's reply on its way to the servo.
@@ -85,7 +103,8 @@ impl Answer {
             Ok(Err(error)) => (Rows::new(), Some(Fault::Policy(error.to_string().into()))),
             Err(_) => (Rows::new(), Some(Fault::Policy("it panicked".into()))),
         };
-        let chunk = ActionChunk { epoch: request.epoch, tick: request.observation.tick, rows };
+        let tick = request.observation.tick;
+        let chunk = ActionChunk { epoch: request.epoch, observed: tick, tick, rows };
         Self { chunk, fault, took: asked.elapsed() }
     }
 }

@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use crossbeam::channel::{self, Sender};
 
-use crate::policy::Answer;
 use crate::priority::{self, Priority};
 use crate::servo::Servo;
 use crate::tick::Tick;
 use crate::time::SERVO_PHASE;
 use crate::{
-    Assignment, Clock, Fault, Latencies, Mode, MonotonicClock, SERVO_PERIOD, Slot, Station, Stop, Summary, TICK_PERIOD,
+    Assignment, Clock, Fault, Latencies, Mode, MonotonicClock, SERVO_PERIOD, Station, Stop, Summary, TICK_PERIOD,
     TickRecord, Time, Worker,
 };
 
@@ -34,7 +33,6 @@ pub fn run(
         Err(fault) => return Summary::refused(fault),
     };
     let start = tick.due(0);
-    let answers = servo.links().answers.clone();
     let (records, observed) = channel::bounded(OBSERVER_BACKLOG);
     let end = &Stop::default();
 
@@ -42,7 +40,7 @@ pub fn run(
         let observing = EndOnDrop(end);
         let servo = spawn(scope, "servo", Priority::Servo, end, move || keep_servo_time(servo, clock, start, end));
         let tick = spawn(scope, "tick", Priority::Tick, end, move || {
-            keep_tick_time(tick, clock, assignment, worker, &answers, &records, end)
+            keep_tick_time(tick, clock, assignment, worker, &records, end)
         });
         let _ = observed.iter().try_for_each(&mut observe);
         drop(observing);
@@ -99,7 +97,6 @@ fn keep_tick_time(
     clock: MonotonicClock,
     assignment: &Assignment,
     worker: &Worker,
-    answers: &Slot<Answer>,
     records: &Sender<TickRecord>,
     end: &Stop,
 ) -> Summary {
@@ -116,7 +113,7 @@ fn keep_tick_time(
         let (mut record, request) = tick.step(index, now);
         record.lateness = late;
         if let Some(request) = request {
-            worker.submit(request, assignment.delay, answers.clone());
+            worker.submit(request, assignment.delay, tick.links().clone());
         }
         summary.count(&record);
         let running = record.mode == Mode::Running;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::chunk_queue::ChunkQueue;
 use crate::policy::Answer;
 use crate::time::SERVO_PHASE;
-use crate::{Arm, Command, Fault, Guard, Interventions, JOINTS, JointState, Slot, Stop, Time};
+use crate::{Arm, Command, Diagnostics, Fault, Guard, Interventions, JOINTS, JointState, Slot, Stop, Time};
 
 /// An arm that trails its target by the whole lead for this long is blocked or frozen.
 const SATURATION_LIMIT: Duration = Duration::from_millis(500);
@@ -39,9 +39,20 @@ pub(crate) struct ServoReport {
 #[derive(Clone, Default)]
 pub(crate) struct ServoLinks {
     pub answers: Slot<Answer>,
+    /// Put before their answer, and taken by the tick, so that the servo never frees them.
+    pub diagnostics: Slot<Diagnostics>,
     /// Faults that the tick finds.
     pub faults: Slot<Fault>,
     pub reports: Slot<ServoReport>,
+}
+
+impl ServoLinks {
+    pub fn deliver(&self, answer: Answer, diagnostics: Option<Diagnostics>) {
+        if let Some(diagnostics) = diagnostics {
+            self.diagnostics.put(diagnostics);
+        }
+        self.answers.put(answer);
+    }
 }
 
 /// One epoch of motion. However it ends, dropping it leaves the arm holding.
@@ -62,8 +73,8 @@ impl<'a> Servo<'a> {
         guard: &'a mut Guard,
         stop: Stop,
         epoch: u64,
-        start: Time,
         measured: JointState,
+        queue: impl FnOnce(JointState) -> ChunkQueue,
     ) -> Self {
         guard.restart(&measured);
         let from = *guard.command().target();
@@ -76,7 +87,7 @@ impl<'a> Servo<'a> {
             interventions: guard.interventions(),
             answer: None,
         };
-        let queue = ChunkQueue::new(start, from);
+        let queue = queue(from);
         Self { arm, guard, stop, epoch, links: ServoLinks::default(), queue, saturated_since: None, report }
     }
 
@@ -117,11 +128,11 @@ impl<'a> Servo<'a> {
     }
 
     fn follow(&mut self, now: Time) -> Result<(), Fault> {
-        if let Some(answer) = self.links.answers.take().filter(|answer| answer.chunk.epoch == self.epoch) {
+        if let Some(mut answer) = self.links.answers.take().filter(|answer| answer.chunk.epoch == self.epoch) {
             if let Some(fault) = answer.fault {
                 return Err(fault);
             }
-            self.queue.replace(answer.chunk.clone());
+            self.queue.take_up(&mut answer.chunk, now);
             self.report.answer = Some((answer, now));
         }
         let wanted = self.queue.advance(now + SERVO_PHASE, self.guard.command().target(), self.guard.envelope());

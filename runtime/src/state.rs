@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Interventions, JointState, Mode, TickRecord};
+use crate::{Diagnostics, Interventions, JointState, Mode, TickRecord};
 
 #[derive(Debug, Serialize)]
 pub struct State {
@@ -15,6 +15,7 @@ pub struct State {
     starved: bool,
     lateness_ms: f64,
     inference_ms: Option<f64>,
+    diagnostics: Option<Diagnostics>,
     interventions: Interventions,
     fault: Option<String>,
 }
@@ -29,7 +30,8 @@ impl From<&TickRecord> for State {
             executed: record.executed,
             starved: record.starved,
             lateness_ms: record.lateness.as_micros() as f64 / 1000.0,
-            inference_ms: record.landed.as_ref().map(|(_, took)| took.as_micros() as f64 / 1000.0),
+            inference_ms: record.landed.as_ref().map(|landed| landed.took.as_micros() as f64 / 1000.0),
+            diagnostics: record.landed.as_ref().and_then(|landed| landed.diagnostics.clone()),
             interventions: record.interventions,
             fault: record.fault.as_ref().map(ToString::to_string),
         }

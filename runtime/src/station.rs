@@ -4,6 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use serde::Serialize;
+
+use crate::chunk_queue::ChunkQueue;
 use crate::servo::Servo;
 use crate::tick::Tick;
 use crate::{Arm, Camera, Clock, Envelope, Fault, Goal, Guard, JointState};
@@ -31,6 +34,22 @@ impl Stop {
     }
 }
 
+/// When a policy is asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pacing {
+    /// While the arm moves, every so many ticks; or sooner, if its rows would otherwise run out.
+    ReplanTicks(u64),
+    /// The arm plays so many rows, and stands still until the next answer.
+    PauseAfter(usize),
+}
+
+impl Default for Pacing {
+    fn default() -> Self {
+        Self::ReplanTicks(1)
+    }
+}
+
 /// One motion for an executor to run.
 #[derive(Clone, Debug)]
 pub struct Assignment {
@@ -42,6 +61,7 @@ pub struct Assignment {
     pub delay: Duration,
     /// An answer that takes longer is a fault.
     pub timeout: Duration,
+    pub pacing: Pacing,
 }
 
 pub struct Station {
@@ -100,8 +120,9 @@ impl Station {
         let measured = self.measure(clock)?;
         let start = clock.now() + margin;
         self.epoch += 1;
-        let servo = Servo::new(self.arm.as_mut(), &mut self.guard, self.stop.clone(), self.epoch, start, measured);
+        let (speed, queue) = (self.envelope().limits.speed, |from| ChunkQueue::new(start, assignment.pacing, from));
+        let servo = Servo::new(self.arm.as_mut(), &mut self.guard, self.stop.clone(), self.epoch, measured, queue);
         let (links, report) = (servo.links().clone(), servo.report().clone());
-        Ok((servo, Tick::new(&mut self.cameras, assignment, self.epoch, start, links, report)))
+        Ok((servo, Tick::new(&mut self.cameras, assignment, self.epoch, start, speed, links, report)))
     }
 }

@@ -71,8 +71,8 @@ impl Summary {
         self.ticks += 1;
         self.starved_ticks += u64::from(record.starved);
         self.tick_lateness.record(record.lateness);
-        if let Some((_, took)) = &record.landed {
-            self.inference.record(*took);
+        if let Some(landed) = &record.landed {
+            self.inference.record(landed.took);
         }
         self.interventions = record.interventions;
         self.stopped = record.mode == Mode::Holding;

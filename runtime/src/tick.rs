@@ -4,16 +4,32 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::Serialize;
+
 use crate::servo::{ServoLinks, ServoReport};
 use crate::{
-    ActionChunk, Assignment, Camera, Fault, Interventions, JointState, Mode, Observation, Request, TICK_PERIOD, Time,
-    seed,
+    ActionChunk, Assignment, Camera, Diagnostics, Fault, Interventions, JointState, Mode, Observation, Pacing, Request,
+    Rows, TICK_PERIOD, Time, seed,
 };
 
 /// Seven frames missed at 30 Hz.
 const FRAME_AGE_LIMIT: Duration = Duration::from_millis(250);
 /// The executed poses that a request carries.
 const HISTORY_TICKS: usize = 32;
+/// Left in a chunk when the next is expected, in case that takes longer than the last.
+const SPARE_ROWS: u64 = 2;
+
+/// A chunk that has reached the servo.
+#[derive(Clone, Debug, Serialize)]
+pub struct Landed {
+    #[serde(flatten)]
+    pub chunk: ActionChunk,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diagnostics: Option<Diagnostics>,
+    /// The policy's time.
+    #[serde(skip)]
+    pub took: Duration,
+}
 
 /// Everything that happened at one tick.
 #[derive(Clone, Debug)]
@@ -26,9 +42,9 @@ pub struct TickRecord {
     pub requested: JointState,
     /// The pose that the guard let through for this tick.
     pub executed: JointState,
-    /// The chunk that landed since the previous tick, and how long the policy took over it.
-    pub landed: Option<(ActionChunk, Duration)>,
-    /// There was no row for this tick, though the policy had answered before.
+    /// The chunk that landed since the previous tick.
+    pub landed: Option<Landed>,
+    /// There was no row for this tick, though the policy had answered before and no pause was asked for.
     pub starved: bool,
     /// Since the motion began.
     pub interventions: Interventions,
@@ -40,6 +56,8 @@ pub(crate) struct Tick<'a> {
     assignment: &'a Assignment,
     epoch: u64,
     start: Time,
+    /// The guard's limit, rad/s.
+    speed: f64,
     links: ServoLinks,
     report: ServoReport,
     executed: VecDeque<JointState>,
@@ -54,11 +72,12 @@ impl<'a> Tick<'a> {
         assignment: &'a Assignment,
         epoch: u64,
         start: Time,
+        speed: f64,
         links: ServoLinks,
         report: ServoReport,
     ) -> Self {
         let executed = VecDeque::with_capacity(HISTORY_TICKS);
-        Self { cameras, assignment, epoch, start, links, report, executed, awaited: None, delay_ticks: 0 }
+        Self { cameras, assignment, epoch, start, speed, links, report, executed, awaited: None, delay_ticks: 0 }
     }
 
     pub fn due(&self, tick: u64) -> Time {
@@ -80,13 +99,14 @@ impl<'a> Tick<'a> {
         let mut request = None;
         if let Some(fault) = self.stale_camera(&observation, now).or_else(|| self.overdue_answer(now)) {
             self.links.faults.put(fault);
-        } else if self.report.mode == Mode::Running && self.awaited.is_none() {
+        } else if self.report.mode == Mode::Running && self.awaited.is_none() && self.is_time_to_ask(tick) {
             self.awaited = Some(tick);
             request = Some(self.request(observation.clone()));
         }
 
         let starved = self.report.mode == Mode::Running
-            && self.chunk().is_some_and(|chunk| chunk.tick + (chunk.rows.len() as u64) < tick);
+            && matches!(self.assignment.pacing, Pacing::ReplanTicks(_))
+            && self.chunk().is_some_and(|chunk| chunk.end() < tick);
         let record = TickRecord {
             time: now,
             lateness: now.since(self.due(tick)),
@@ -106,11 +126,26 @@ impl<'a> Tick<'a> {
         self.report.answer.as_ref().map(|(answer, _)| &answer.chunk)
     }
 
-    fn collect_answer(&mut self) -> Option<(ActionChunk, Duration)> {
+    pub fn links(&self) -> &ServoLinks {
+        &self.links
+    }
+
+    fn is_time_to_ask(&self, tick: u64) -> bool {
+        self.chunk().is_none_or(|chunk| match self.assignment.pacing {
+            Pacing::ReplanTicks(every) => {
+                tick >= chunk.observed + every || chunk.end() <= tick + self.delay_ticks as u64 + SPARE_ROWS
+            }
+            Pacing::PauseAfter(_) => tick >= chunk.end(),
+        })
+    }
+
+    fn collect_answer(&mut self) -> Option<Landed> {
         let (answer, landed) = self.report.answer.as_ref()?;
-        let asked = self.awaited.take_if(|asked| *asked == answer.chunk.tick)?;
-        self.delay_ticks = landed.since(self.due(asked)).div_duration_f64(TICK_PERIOD) as usize;
-        Some((answer.chunk.clone(), answer.took))
+        let asked = self.awaited.take_if(|asked| *asked == answer.chunk.observed)?;
+        if let Pacing::ReplanTicks(_) = self.assignment.pacing {
+            self.delay_ticks = landed.since(self.due(asked)).div_duration_f64(TICK_PERIOD) as usize;
+        }
+        Some(Landed { chunk: answer.chunk.clone(), diagnostics: self.links.diagnostics.take(), took: answer.took })
     }
 
     fn stale_camera(&self, observation: &Observation, now: Time) -> Option<Fault> {
@@ -125,15 +160,29 @@ impl<'a> Tick<'a> {
         (now.since(self.due(self.awaited?)) > timeout).then_some(Fault::PolicyTimeout(timeout))
     }
 
+    fn committed(&self, tick: u64) -> Rows {
+        let rows =
+            self.chunk().into_iter().flat_map(|chunk| chunk.rows.iter().skip(tick.saturating_sub(chunk.tick) as usize));
+        let stride = self.speed * TICK_PERIOD.as_secs_f64();
+        let limited = rows.scan(self.report.executed, |pose, row| {
+            let distance = pose.distance(row);
+            *pose = if distance > stride {
+                JointState { gripper: row.gripper, ..pose.toward(row, stride / distance) }
+            } else {
+                *row
+            };
+            Some(*pose)
+        });
+        limited.collect()
+    }
+
     fn request(&self, observation: Observation) -> Request {
-        let committed =
-            self.chunk().into_iter().flat_map(|chunk| chunk.rows.iter().skip((observation.tick - chunk.tick) as usize));
         Request {
             epoch: self.epoch,
             seed: seed::derive(self.assignment.seed, "request", observation.tick),
             goal: self.assignment.goal.clone(),
             executed: self.executed.iter().copied().collect(),
-            committed: committed.copied().collect(),
+            committed: self.committed(observation.tick),
             delay_ticks: self.delay_ticks,
             observation,
         }

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{self, Receiver, Sender};
 
 use crate::policy::Answer;
-use crate::{Policy, Request, Slot};
+use crate::servo::ServoLinks;
+use crate::{Policy, Request};
 
 /// Long enough to let an inference finish, short enough that a hung one does not delay an exit.
 const EXIT_WAIT: Duration = Duration::from_secs(1);
@@ -14,7 +15,7 @@ const EXIT_WAIT: Duration = Duration::from_secs(1);
 struct Job {
     request: Request,
     delay: Duration,
-    answers: Slot<Answer>,
+    links: ServoLinks,
 }
 
 pub struct Worker {
@@ -47,7 +48,7 @@ impl Worker {
                 let mut answer = Answer::from_policy(policy.as_mut(), &job.request);
                 thread::sleep(job.delay.saturating_sub(answer.took));
                 answer.took = asked.elapsed();
-                job.answers.put(answer);
+                job.links.deliver(answer, policy.diagnostics());
             }
         };
         thread::Builder::new().name("inference".into()).spawn(work).expect("a thread can be started");
@@ -56,9 +57,9 @@ impl Worker {
     }
 
     /// Never blocks. A request that a hung policy has no room for goes unanswered, and so times out.
-    pub(crate) fn submit(&self, request: Request, delay: Duration, answers: Slot<Answer>) {
+    pub(crate) fn submit(&self, request: Request, delay: Duration, links: ServoLinks) {
         if let Some(jobs) = &self.jobs {
-            jobs.try_send(Job { request, delay, answers }).ok();
+            jobs.try_send(Job { request, delay, links }).ok();
         }
     }
 }

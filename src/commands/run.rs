@@ -5,6 +5,7 @@ use std::thread;
 
 use anyhow::{Result, bail};
 use chanter_drivers::sim::Judge;
+use chanter_policies::Shelf;
 use chanter_runtime::{Assignment, JointState, Summary, TICK_HZ, Worker};
 use chanter_trials::Planned;
 use serde_json::json;
@@ -89,7 +90,10 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let mut rig = Rig::open(launch, scene, Pace::Real, &claim.stop);
     let (name, setup, world, limits) =
         (attempt.policy.0.clone(), attempt.policy.1.clone(), rig.simulation.clone(), launch.limits.clone());
-    let load = move || Loaded::load(&name, &setup).map(|(loaded, about)| (loaded.into_policy(world, &limits), about));
+    let load = move || {
+        Loaded::load(&mut Shelf::default(), &name, &setup)
+            .map(|(loaded, about)| (loaded.into_policy(world, &limits), about))
+    };
     // Opening the devices is mostly waiting, so the model loads meanwhile.
     let (loaded, opened) = thread::scope(|scope| {
         let loading = scope.spawn(|| Worker::spawn(load));
@@ -132,6 +136,8 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
         "starved_ticks": summary.starved_ticks,
         "unrecorded_ticks": summary.unobserved_ticks,
         "provider": description.provider,
+        "policy": description,
+        "instruction": assignment.goal.instruction,
         "scheduling": session.scheduling,
         "tick_lateness_ms": summary.tick_lateness.percentiles(),
         "servo_lateness_ms": summary.servo_lateness.percentiles(),

@@ -7,6 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 use chanter_drivers::sim::Judge;
 use chanter_network::Network;
+use chanter_policies::Shelf;
 use chanter_runtime::{Latencies, SERVO_PERIOD, lockstep};
 use chanter_trials::{Ledger, Results, Trial};
 use serde_json::json;
@@ -59,9 +60,9 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let distinct = launch.plan.trials().filter(|trial| (trial.condition, trial.policy) == (0, 0));
     distinct.take(SCENES_CHECKED_FIRST).try_for_each(|trial| Attempt::new(launch, trial).scene().map(drop))?;
     let folder = RunFolder::choose(arguments.out.as_deref(), &launch.path)?;
-    let mut contenders = Vec::new();
+    let (mut contenders, mut shelf) = (Vec::new(), Shelf::default());
     for (name, setup) in &launch.policies {
-        let (policy, description) = Loaded::load(name, setup)?;
+        let (policy, description) = Loaded::load(&mut shelf, name, setup)?;
         contenders.push(Contender { policy, description, inference: Latencies::default() });
     }
     let claim = Claim::take(launch)?;
@@ -145,6 +146,7 @@ impl Study<'_> {
             success: verdict.success && summary.fault.is_none(),
         };
         let mut entry = json!(trial);
+        entry["instruction"] = json!(assignment.goal.instruction);
         entry["start_distance"] = json!(verdict.start_distance);
         entry["final_distance"] = json!(verdict.final_distance);
         entry["ticks"] = json!(summary.ticks);
@@ -204,8 +206,13 @@ fn delays(launch: &Launch, contenders: &[Contender]) -> String {
             true => format!("; set policies.{name}.delay_ms to see how it does with its real delay"),
             false => String::new(),
         };
+        let departures = contender
+            .description
+            .departures()
+            .map(|text| format!("{name}: differs from its training: {text}\n"))
+            .unwrap_or_default();
         Some(format!(
-            "{name}: inference took {measured:.1} ms (median) on {provider}, simulated as {} ms{warning}\n",
+            "{name}: inference took {measured:.1} ms (median) on {provider}, simulated as {} ms{warning}\n{departures}",
             setup.delay.as_millis()
         ))
     });

@@ -9,12 +9,14 @@ mod section;
 mod source;
 mod study;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use chanter_calibration::Board;
 use chanter_drivers::sim::Condition;
 use chanter_runtime::Limits;
+use chanter_runtime::kinematics::{JointZero, Kinematics};
 use chanter_trials::Plan;
 use indexmap::IndexMap;
 
@@ -22,7 +24,7 @@ pub use arm_only::ArmArguments;
 pub use calibration::StoredCalibration;
 pub use camera::{CameraSetup, CameraSource};
 pub use hardware::{ArmSetup, BusAddress, MODELS};
-pub use policy::{PROVIDERS, PolicyKind, PolicySetup};
+pub use policy::{PROVIDERS, PolicyKind, PolicySetup, VlaSetup};
 use section::{Parsed, Section};
 pub use section::{called, spellings, suggest};
 use source::Source;
@@ -96,8 +98,16 @@ impl Launch {
         let limits = hardware::limits(&root)?;
         let arm = hardware::arm(&root, &limits)?;
         let cameras = camera::cameras(&root)?;
-        let policies = policy::policies(&root, &cameras)?;
-        let (tasks, conditions) = (study::tasks(&root, &cameras)?, study::conditions(&root)?);
+        let conditions = study::conditions(&root)?;
+        let tasks = study::tasks(&root, &cameras, &conditions)?;
+        let told =
+            tasks.values().flat_map(|task| conditions.values().flat_map(|condition| task.instructions(condition)));
+        let surroundings = policy::Surroundings {
+            cameras: &cameras,
+            arm: Kinematics::new(arm.model, JointZero::Current),
+            instructions: told.collect::<BTreeSet<_>>().into_iter().collect(),
+        };
+        let policies = policy::policies(&root, &surroundings)?;
 
         let trials = root.section("trials", &["layouts", "seed"])?;
         let plan = Plan {

@@ -1,9 +1,13 @@
 //! Policies, each checked against the rig's cameras and joints.
 
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use chanter_policies::cofactvla::{self, Choices, Guidance, Settings};
 use chanter_policies::engine::{Options, Provider};
-use chanter_policies::{ActionKind, Bundle, JointUnit, RobotConvention};
+use chanter_policies::{ActionKind, Bundle, Family, JointUnit, RobotConvention, check_statistics};
+use chanter_runtime::kinematics::Kinematics;
+use chanter_runtime::{MAX_ROWS, Pacing};
 use indexmap::IndexMap;
 
 use super::camera::CameraSetup;
@@ -13,12 +17,17 @@ pub const PROVIDERS: [Option<Provider>; 4] =
     [None, Some(Provider::TensorRt), Some(Provider::Cuda), Some(Provider::Cpu)];
 /// The simulator's scripted policy, which is named like a bundle but is not one.
 const EXPERT: &str = "builtin:expert";
+const VLA_KEYS: &[&str] = &["guidance", "guidance_scale", "ccr", "ccr_beta", "ccr_k", "steps", "rtc"];
+const LEARNED_KEYS: &[&str] = &["provider", "threads", "cameras", "robot", "replan_ticks", "pause_after"];
+/// Half a second. Each chunk starts from fresh noise, so asking at every tick makes the arm dither.
+const VLA_REPLAN_TICKS: u64 = 5;
 
 #[derive(Clone)]
 pub struct PolicySetup {
     pub kind: PolicyKind,
     pub delay: Duration,
     pub timeout: Duration,
+    pub pacing: Pacing,
 }
 
 #[derive(Clone)]
@@ -32,17 +41,36 @@ pub enum PolicyKind {
         robot: RobotConvention,
         /// For each of the bundle's cameras, its index among the rig's.
         cameras: Vec<usize>,
+        /// `None` for a world model.
+        vla: Option<VlaSetup>,
     },
 }
 
-pub fn policies(root: &Section, rig: &IndexMap<String, CameraSetup>) -> Parsed<IndexMap<String, PolicySetup>> {
-    const KEYS: &[&str] = &["bundle", "provider", "threads", "delay_ms", "timeout_ms", "cameras", "robot", "noise"];
-    let policies = root.named("policies", KEYS)?.into_iter().map(|(name, policy)| {
+#[derive(Clone)]
+pub struct VlaSetup {
+    pub settings: Settings,
+    pub rtc: bool,
+    /// Everything that it may be told.
+    pub instructions: Arc<[String]>,
+}
+
+/// What a policy is checked against.
+pub struct Surroundings<'a> {
+    pub cameras: &'a IndexMap<String, CameraSetup>,
+    pub arm: Kinematics,
+    pub instructions: Arc<[String]>,
+}
+
+pub fn policies(root: &Section, rig: &Surroundings) -> Parsed<IndexMap<String, PolicySetup>> {
+    static KEYS: LazyLock<Vec<&str>> =
+        LazyLock::new(|| [&["bundle", "delay_ms", "timeout_ms", "noise"], LEARNED_KEYS, VLA_KEYS].concat());
+    let policies = root.named("policies", &KEYS)?.into_iter().map(|(name, policy)| {
         let reference = policy.require("bundle", policy.text("bundle")?, "\"builtin:intact-reach\"")?;
-        let foreign: &[_] = if reference == EXPERT { &["provider", "threads", "cameras", "robot"] } else { &["noise"] };
-        policy.forbid(foreign, reference)?;
         let kind = match reference {
-            EXPERT => PolicyKind::Expert { noise: policy.number("noise", 0.0..=1.0, "")?.unwrap_or(0.0) },
+            EXPERT => {
+                policy.forbid(&[LEARNED_KEYS, VLA_KEYS].concat(), reference)?;
+                PolicyKind::Expert { noise: policy.number("noise", 0.0..=1.0, "")?.unwrap_or(0.0) }
+            }
             _ => learned(&policy, reference, rig)?,
         };
         let delay = policy.milliseconds("delay_ms", 0.0..=60_000.0)?.unwrap_or_default();
@@ -51,12 +79,22 @@ pub fn policies(root: &Section, rig: &IndexMap<String, CameraSetup>) -> Parsed<I
             return Err(policy
                 .error_at("timeout_ms", "timeout_ms is not above delay_ms, so no answer would ever count. Raise it"));
         }
-        Ok((name, PolicySetup { kind, delay, timeout }))
+        Ok((name, PolicySetup { pacing: pacing(&policy, &kind)?, kind, delay, timeout }))
     });
     policies.collect()
 }
 
-fn learned(policy: &Section, reference: &str, rig: &IndexMap<String, CameraSetup>) -> Parsed<PolicyKind> {
+fn pacing(policy: &Section, kind: &PolicyKind) -> Parsed<Pacing> {
+    if let Some(rows) = policy.whole("pause_after", 1..=MAX_ROWS as u64)? {
+        policy.forbid(&["replan_ticks"], "a policy that pauses")?;
+        return Ok(Pacing::PauseAfter(rows as usize));
+    }
+    let usual = if matches!(kind, PolicyKind::Learned { vla: Some(_), .. }) { VLA_REPLAN_TICKS } else { 1 };
+    Ok(Pacing::ReplanTicks(policy.whole("replan_ticks", 1..=MAX_ROWS as u64)?.unwrap_or(usual)))
+}
+
+fn learned(policy: &Section, reference: &str, rig: &Surroundings) -> Parsed<PolicyKind> {
+    policy.forbid(&["noise"], reference)?;
     let bundle = Bundle::open(reference, policy.base_of("bundle"))
         .map_err(|error| policy.error_at("bundle", &error.to_string()))?;
     let default = Options::default();
@@ -64,26 +102,59 @@ fn learned(policy: &Section, reference: &str, rig: &IndexMap<String, CameraSetup
         provider: policy.choice("provider", &PROVIDERS)?.unwrap_or(default.provider),
         threads: policy.whole("threads", 1..=256)?.map_or(default.threads, |threads| threads as usize),
     };
-    Ok(PolicyKind::Learned {
-        cameras: cameras(policy, &bundle, rig)?,
-        robot: robot(policy, &bundle)?,
-        options,
-        bundle: Box::new(bundle),
-    })
+    let (cameras, robot) = (cameras(policy, &bundle, rig.cameras)?, robot(policy, &bundle)?);
+    let vla = match &bundle.manifest().family {
+        Family::Intact(_) => policy.forbid(VLA_KEYS, "a world model").map(|()| None)?,
+        Family::CofactVla(manifest) => {
+            check_statistics(manifest, &robot, &rig.arm).map_err(|problem| {
+                let stated_at = if policy.has("robot") { "robot" } else { "bundle" };
+                policy.error_at(
+                    stated_at,
+                    &format!("{reference} cannot be for this arm as its units are stated: {problem}"),
+                )
+            })?;
+            Some(vla(policy, manifest, rig.instructions.clone())?)
+        }
+    };
+    Ok(PolicyKind::Learned { cameras, robot, options, vla, bundle: Box::new(bundle) })
+}
+
+fn vla(policy: &Section, manifest: &cofactvla::Manifest, instructions: Arc<[String]>) -> Parsed<VlaSetup> {
+    let choices = Choices {
+        guidance: policy.choice("guidance", &[Guidance::None, Guidance::Opg, Guidance::Cag])?,
+        guidance_scale: policy.number("guidance_scale", Settings::SCALES, "")?.map(|scale| scale as f32),
+        ccr: policy.flag("ccr")?,
+        ccr_beta: policy.number("ccr_beta", 0.0..=1.0, "")?.map(|beta| beta as f32),
+        ccr_k: policy.whole("ccr_k", 1..=manifest.sizes.head_width as u64)?.map(|count| count as usize),
+        steps: policy.whole("steps", 1..=Settings::MAX_STEPS as u64)?.map(|count| count as usize),
+    };
+    let settings = Settings::of(&manifest.method).with(&choices);
+    // Otherwise a study would compare a policy with itself, and report that the setting makes no difference.
+    if choices.guidance.is_none() && settings.guidance == Guidance::None {
+        policy.forbid(&["guidance_scale"], "this checkpoint unless guidance = \"opg\" or \"cag\" is set too")?;
+    }
+    if choices.ccr.is_none() && !settings.ccr {
+        policy.forbid(&["ccr_beta", "ccr_k"], "this checkpoint unless ccr = true is set too")?;
+    }
+    let (rtc, pauses) = (policy.flag("rtc")?, policy.has("pause_after"));
+    if pauses && rtc == Some(true) {
+        policy.forbid(&["rtc"], "a policy that pauses")?;
+    }
+    Ok(VlaSetup { settings, rtc: rtc.unwrap_or(!pauses), instructions })
 }
 
 impl PolicySetup {
-    /// The indices of the rig's cameras that it looks through.
-    pub fn cameras(&self) -> &[usize] {
+    /// The indices of the rig's cameras for which it needs a goal image.
+    pub fn goal_cameras(&self) -> &[usize] {
         match &self.kind {
-            PolicyKind::Expert { .. } => &[],
-            PolicyKind::Learned { cameras, .. } => cameras,
+            PolicyKind::Learned { cameras, vla: None, .. } => cameras,
+            _ => &[],
         }
     }
 }
 
 fn cameras(policy: &Section, bundle: &Bundle, rig: &IndexMap<String, CameraSetup>) -> Parsed<Vec<usize>> {
-    let wanted: Vec<_> = bundle.manifest().cameras.iter().map(|camera| camera.name.as_str()).collect();
+    let wanted = bundle.manifest().cameras();
     let available: Vec<_> = rig.keys().collect();
     let renamed = policy.text_pairs("cameras")?;
     for (theirs, ours, position) in &renamed {
@@ -134,7 +205,7 @@ fn stated_robot(section: &Section, bundle: &Bundle) -> Parsed<RobotConvention> {
     let (kinds, units) = ([ActionKind::Absolute, ActionKind::Delta], [JointUnit::Rad, JointUnit::Deg]);
     let robot = RobotConvention {
         rate_hz: section.require("rate_hz", section.number("rate_hz", 1.0..=1000.0, "Hz")?, "10")?,
-        action: section.require("action", section.choice("action", &kinds)?, "\"delta\"")?,
+        action: section.require("action", section.choice("action", &kinds)?, "\"absolute\" or \"delta\"")?,
         order: section.require("order", section.texts("order")?, &format!("{:?}", chanter_runtime::AXIS_NAMES))?,
         signs: section.require("signs", section.numbers("signs")?, "[1, 1, 1, 1, 1, 1, 1]")?,
         joint_unit: section.require("joint_unit", section.choice("joint_unit", &units)?, "\"rad\"")?,

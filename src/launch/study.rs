@@ -1,19 +1,22 @@
 //! Tasks and conditions.
 
-use chanter_drivers::sim::{Condition, GoalImages, Surface, Task, TaskKind};
+use chanter_drivers::sim::{Block, Condition, GoalImages, Surface, Task, TaskKind};
 use chanter_runtime::{Image, JOINTS, JointState, TICK_HZ};
 use indexmap::IndexMap;
 
 use super::camera::CameraSetup;
-use super::section::{Parsed, Section, called, suggest};
+use super::section::{Parsed, Section, called, spellings, suggest};
 use crate::images;
 
-const KINDS: [TaskKind; 3] = [TaskKind::Reach, TaskKind::Push, TaskKind::PickPlace];
+const KINDS: [TaskKind; 5] = [TaskKind::Reach, TaskKind::Push, TaskKind::PickPlace, TaskKind::GoTo, TaskKind::Pick];
+/// In an instruction, this stands for the colour of the task's block.
+const BLOCK: &str = "{block}";
 const STANDARD: &str = "standard";
 
 pub struct TaskSetup {
     pub task: Task,
-    pub instruction: String,
+    /// The instruction, and then its rephrasings.
+    wordings: Vec<String>,
     /// The time limit.
     pub ticks: u64,
     /// For each of the rig's cameras that is real, the goal if the file gives one.
@@ -22,33 +25,82 @@ pub struct TaskSetup {
     pub start: Option<JointState>,
 }
 
-pub fn tasks(root: &Section, cameras: &IndexMap<String, CameraSetup>) -> Parsed<IndexMap<String, TaskSetup>> {
-    let tasks = root
-        .named("tasks", &["kind", "instruction", "seconds", "tolerance", "goal", "start"])?
-        .into_iter()
-        .map(|(name, task)| {
-            let kind = task.choice("kind", &KINDS)?.or_else(|| called(&name, &KINDS));
-            let kind = task.require("kind", kind, "\"reach\", \"push\" or \"pick_place\"")?;
-            let (instruction, seconds) = match kind {
-                TaskKind::Reach => ("move the gripper to where the goal images show it", 5.0),
-                TaskKind::Push => ("push the red block onto the yellow pad", 18.0),
-                TaskKind::PickPlace => ("pick up the red block and put it on the yellow pad", 20.0),
-            };
-            if cameras.values().all(CameraSetup::is_simulated) {
-                task.forbid(&["start", "goal"], "a simulated scene, whose layout gives it")?;
-            }
-            let start = task.array("start", -3.2..=3.2)?;
-            let setup = TaskSetup {
-                goal: goal(&task, cameras)?,
-                start: start.map(|[joints @ .., gripper]: [f64; JOINTS + 1]| JointState { joints, gripper }),
-                task: Task { kind, tolerance: task.number("tolerance", 0.001..=0.1, "m")?.unwrap_or(0.03) },
-                instruction: task.text("instruction")?.unwrap_or(instruction).into(),
-                ticks: (task.number("seconds", 1.0..=3600.0, "s")?.unwrap_or(seconds) * f64::from(TICK_HZ)).round()
-                    as u64,
-            };
-            Ok((name, setup))
-        });
+impl TaskSetup {
+    /// What the policy is told. `choice` picks among the rephrasings.
+    pub fn instruction(&self, block: Block, condition: &Condition, choice: u64) -> String {
+        let index = if condition.rephrased { 1 + choice as usize % (self.wordings.len() - 1) } else { 0 };
+        self.wordings[index].replace(BLOCK, &spellings(&[block])[0])
+    }
+
+    /// Everything that the policy may be told under a condition.
+    pub fn instructions(&self, condition: &Condition) -> impl Iterator<Item = String> {
+        let blocks = Block::ALL.into_iter().filter(|block| self.task.block.is_none_or(|own| own == *block));
+        blocks
+            .flat_map(|block| (0..self.wordings.len() as u64).map(move |choice| (block, choice)))
+            .map(|(block, choice)| self.instruction(block, condition, choice))
+    }
+}
+
+pub fn tasks(
+    root: &Section,
+    cameras: &IndexMap<String, CameraSetup>,
+    conditions: &IndexMap<String, Condition>,
+) -> Parsed<IndexMap<String, TaskSetup>> {
+    const KEYS: &[&str] = &["kind", "block", "instruction", "rephrasings", "seconds", "tolerance", "goal", "start"];
+    let tasks = root.named("tasks", KEYS)?.into_iter().map(|(name, task)| {
+        let kind = task.choice("kind", &KINDS)?.or_else(|| called(&name, &KINDS));
+        let kind = task.require("kind", kind, &format!("\"{}\"", spellings(&KINDS).join("\" or \"")))?;
+        let (instruction, seconds) = match kind {
+            TaskKind::Reach => ("move the gripper to where the goal images show it", 5.0),
+            TaskKind::Push => ("push the red block onto the yellow pad", 18.0),
+            TaskKind::PickPlace => ("pick up the red block and put it on the yellow pad", 20.0),
+            TaskKind::GoTo => ("go to the {block} block", 6.0),
+            TaskKind::Pick => ("pick up the {block} block", 10.0),
+        };
+        if cameras.values().all(CameraSetup::is_simulated) {
+            task.forbid(&["start", "goal"], "a simulated scene, whose layout gives it")?;
+        }
+        let block = match kind.names_a_block() {
+            true => task.choice("block", &Block::ALL)?,
+            false => task.forbid(&["block"], "this kind of task").map(|()| Some(Block::Red))?,
+        };
+        let start = task.array("start", -3.2..=3.2)?;
+        let seconds = task.number("seconds", 1.0..=3600.0, "s")?.unwrap_or(seconds);
+        let setup = TaskSetup {
+            goal: goal(&task, cameras)?,
+            start: start.map(|[joints @ .., gripper]: [f64; JOINTS + 1]| JointState { joints, gripper }),
+            task: Task { kind, tolerance: task.number("tolerance", 0.001..=0.1, "m")?.unwrap_or(0.03), block },
+            wordings: wordings(&task, instruction, block, conditions)?,
+            ticks: (seconds * f64::from(TICK_HZ)).round() as u64,
+        };
+        Ok((name, setup))
+    });
     tasks.collect()
+}
+
+fn wordings(
+    task: &Section,
+    default: &str,
+    block: Option<Block>,
+    conditions: &IndexMap<String, Condition>,
+) -> Parsed<Vec<String>> {
+    let mut wordings = vec![task.text("instruction")?.unwrap_or(default).to_owned()];
+    wordings.extend(task.texts("rephrasings")?.unwrap_or_default());
+    if let Some((name, _)) = conditions.iter().find(|(_, condition)| condition.rephrased && wordings.len() == 1) {
+        return Err(task.error(&format!(
+            "the condition `{name}` rephrases instructions, and this task has no other wording. Add rephrasings = [\"...\"]"
+        )));
+    }
+    match wordings.iter().position(|wording| block.is_none() && !wording.contains(BLOCK)) {
+        None => Ok(wordings),
+        Some(index) => Err(task.error_at(
+            if index == 0 { "instruction" } else { "rephrasings" },
+            &format!(
+                "each layout draws its own block, and {:?} does not say which. Put {BLOCK} where the colour goes, or set block = \"red\"",
+                wordings[index]
+            ),
+        )),
+    }
 }
 
 fn goal(task: &Section, cameras: &IndexMap<String, CameraSetup>) -> Parsed<Vec<Option<Image>>> {
@@ -67,7 +119,7 @@ fn goal(task: &Section, cameras: &IndexMap<String, CameraSetup>) -> Parsed<Vec<O
 }
 
 /// What a condition starts from under each of these names.
-fn presets() -> [(&'static str, Condition); 6] {
+fn presets() -> [(&'static str, Condition); 7] {
     let standard = Condition::default;
     [
         (STANDARD, standard()),
@@ -79,6 +131,7 @@ fn presets() -> [(&'static str, Condition); 6] {
         ),
         ("camera_shift", Condition { camera_shift: 0.03, camera_turn_deg: 2.0, ..standard() }),
         ("wrong_goal", Condition { goal_images: GoalImages::AnotherLayout, ..standard() }),
+        ("rephrased", Condition { rephrased: true, ..standard() }),
     ]
 }
 
@@ -94,6 +147,7 @@ pub fn conditions(root: &Section) -> Parsed<IndexMap<String, Condition>> {
         "wrist_camera_turn_deg",
         "noise",
         "goal_images",
+        "rephrased",
     ];
     let sections = root.named("conditions", KEYS)?;
     if sections.is_empty() {
@@ -130,5 +184,6 @@ fn stated(section: &Section, base: Condition) -> Parsed<Condition> {
         goal_images: section
             .choice("goal_images", &[GoalImages::Own, GoalImages::AnotherLayout])?
             .unwrap_or(base.goal_images),
+        rephrased: section.flag("rephrased")?.unwrap_or(base.rephrased),
     })
 }

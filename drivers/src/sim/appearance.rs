@@ -3,11 +3,11 @@
 use chanter_runtime::kinematics::Pose;
 use nalgebra::{Point3, Translation3, UnitQuaternion, Vector3};
 
+use super::Condition;
 use super::camera::flange_from_wrist_camera;
 use super::physics::{FINGER, PALM, finger_centre, palm_centre};
 use super::render::{Colour, Setting, Shape, Solid};
 use super::scene::{Scene, WorldState};
-use super::{Condition, TaskKind};
 
 const SHELL: Colour = [225, 227, 232];
 const HOUSING: Colour = [52, 54, 60];
@@ -60,7 +60,7 @@ pub fn solids(scene: &Scene, world: &WorldState) -> Vec<Solid> {
     }
     let objects = scene.layout.objects.iter().zip(&world.objects);
     solids.extend(objects.map(|(object, pose)| solid(object.shape, *pose, object.colour)));
-    if scene.task.kind != TaskKind::Reach {
+    if scene.task.kind.has_pad() {
         let pad = Shape::Cylinder { radius: 0.035, half_height: 0.0003 };
         solids.push(solid(pad, Translation3::from(scene.layout.pad).into(), PAD));
     }

@@ -33,6 +33,8 @@ pub struct Condition {
     /// The standard deviation of the noise in each channel of each pixel, in grey levels.
     pub noise: f64,
     pub goal_images: GoalImages,
+    /// The instruction is one of the task's rephrasings.
+    pub rephrased: bool,
 }
 
 impl Condition {
@@ -53,6 +55,7 @@ impl Default for Condition {
             wrist_camera_turn_deg: 0.0,
             noise: 0.0,
             goal_images: GoalImages::Own,
+            rephrased: false,
         }
     }
 }

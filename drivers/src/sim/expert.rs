@@ -2,12 +2,12 @@
 
 use std::f64::consts::{FRAC_PI_2, PI};
 
-use chanter_runtime::{JOINTS, JointState, Limits, Policy, PolicyError, Request, Rows, TICK_HZ};
+use chanter_runtime::{JOINTS, JointState, Limits, Policy, PolicyError, Request, Rows, TICK_HZ, smoothstep};
 use nalgebra::{Point3, Vector3, Vector6};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::layout::BLOCK_SIZE;
+use super::layout::{BLOCK_SIZE, HOVER_HEIGHT};
 use super::posture::{bearing, tool_at};
 use super::{Simulation, TaskKind};
 
@@ -15,8 +15,9 @@ use super::{Simulation, TaskKind};
 const HORIZON: usize = 40;
 /// The share of the remaining way that a reach covers in a tick, once it is near.
 const REACH_GAIN: f64 = 0.3;
-/// Heights of the fingertips, m.
-const TRAVEL_HEIGHT: f64 = 0.085;
+/// A pick starts down once no joint is further than this from its place over the block, rad.
+const OVER_BLOCK: f64 = 0.02;
+/// Of the fingertips, m.
 const WORK_HEIGHT: f64 = 0.009;
 /// Openings, m. Fingers held a little apart touch a block at two points, which keeps it from turning away.
 const OPEN: f64 = 0.068;
@@ -28,7 +29,7 @@ pub struct Expert {
     stride: f64,
     noise: f64,
     drift: Vector6<f64>,
-    /// The pose for each tick of a push or a pick-and-place, planned at the first.
+    /// The pose for each tick of a task that moves a block, planned at the first.
     script: Vec<JointState>,
 }
 
@@ -47,20 +48,33 @@ impl Expert {
         let mut joints = Vector6::from(rows.last().unwrap_or(&request.commanded()).joints);
         let mut drift = self.drift * self.noise * self.stride;
         while rows.len() < HORIZON {
-            let step = (Vector6::from(goal.joints) - joints) * REACH_GAIN;
-            joints += step * (self.stride / step.amax()).min(1.0) + drift;
+            joints += self.step_to_goal(&joints) + drift;
             drift *= 0.7;
             rows.push(JointState { joints: joints.into(), ..goal });
         }
         rows
     }
 
+    fn step_to_goal(&self, joints: &Vector6<f64>) -> Vector6<f64> {
+        let step = (Vector6::from(self.simulation.scene().layout.goal.joints) - joints) * REACH_GAIN;
+        step * (self.stride / step.amax()).min(1.0)
+    }
+
     fn plan(&self, start: JointState) -> Option<Vec<JointState>> {
         let scene = self.simulation.scene();
-        let block = self.simulation.state().objects[0];
+        let block = self.simulation.state().objects[scene.block as usize];
         let (from, to) = (Point3::from(block.translation.vector), scene.layout.pad);
         let mut script = Script { expert: self, poses: vec![start], at: from, yaw: 0.0 };
-        if scene.task.kind == TaskKind::Push {
+        if scene.task.kind == TaskKind::Pick {
+            // It sets out as a reach does, and leaves the fingers to square the block up.
+            while script.last().distance(&scene.layout.goal) > OVER_BLOCK {
+                let joints = Vector6::from(script.last().joints);
+                script.poses.push(JointState { joints: (joints + self.step_to_goal(&joints)).into(), gripper: OPEN });
+            }
+            (script.at.z, script.yaw) = (HOVER_HEIGHT, bearing(&from));
+            script.lift()?;
+            return Some(script.poses);
+        } else if scene.task.kind == TaskKind::Push {
             let heading = (to - from).xy().normalize().push(0.0);
             let yaw = nearest(heading.y.atan2(heading.x), PI, bearing(&from));
             script.swing_over(from - heading * (BLOCK_SIZE + 0.008), yaw, PUSHING)?;
@@ -70,14 +84,12 @@ impl Expert {
         } else {
             let face = block * Vector3::x();
             script.swing_over(from, nearest(face.y.atan2(face.x), FRAC_PI_2, bearing(&from)), OPEN)?;
-            script.line_to(from, WORK_HEIGHT)?;
-            script.grip(0.0);
-            script.line_to(from, TRAVEL_HEIGHT)?;
-            script.line_to(to, TRAVEL_HEIGHT)?;
+            script.lift()?;
+            script.line_to(to, HOVER_HEIGHT)?;
             script.line_to(to, WORK_HEIGHT + 0.001)?;
             script.grip(OPEN);
         }
-        script.line_to(script.at, TRAVEL_HEIGHT)?;
+        script.line_to(script.at, HOVER_HEIGHT)?;
         script.swing(scene.layout.goal);
         Some(script.poses)
     }
@@ -85,7 +97,7 @@ impl Expert {
 
 impl Policy for Expert {
     fn act(&mut self, request: &Request) -> Result<Rows, PolicyError> {
-        if self.simulation.scene().task.kind == TaskKind::Reach {
+        if matches!(self.simulation.scene().task.kind, TaskKind::Reach | TaskKind::GoTo) {
             return Ok(self.reach(request));
         }
         if self.script.is_empty() {
@@ -122,7 +134,7 @@ impl Script<'_> {
     /// The progress at each tick of a smooth move in which no joint goes further than `distance`.
     fn progress(&self, distance: f64) -> impl Iterator<Item = f64> + use<> {
         let ticks = (1.5 * distance / self.expert.stride).ceil().max(4.0);
-        (1..=ticks as u32).map(move |tick| f64::from(tick) / ticks).map(|time| time * time * (3.0 - 2.0 * time))
+        (1..=ticks as u32).map(move |tick| f64::from(tick) / ticks).map(smoothstep)
     }
 
     fn swing(&mut self, to: JointState) {
@@ -131,7 +143,7 @@ impl Script<'_> {
     }
 
     fn swing_over(&mut self, spot: Point3<f64>, yaw: f64, gripper: f64) -> Option<()> {
-        (self.at, self.yaw) = (Point3::new(spot.x, spot.y, TRAVEL_HEIGHT), yaw);
+        (self.at, self.yaw) = (Point3::new(spot.x, spot.y, HOVER_HEIGHT), yaw);
         self.swing(JointState { joints: self.solve(&self.at)?, gripper });
         Some(())
     }
@@ -144,6 +156,13 @@ impl Script<'_> {
         }
         self.at = to;
         Some(())
+    }
+
+    /// Goes down, grips what is there and comes back up.
+    fn lift(&mut self) -> Option<()> {
+        self.line_to(self.at, WORK_HEIGHT)?;
+        self.grip(0.0);
+        self.line_to(self.at, HOVER_HEIGHT)
     }
 
     /// Waits for the arm to arrive, then for the fingers.

@@ -9,11 +9,14 @@ use nalgebra::{Point3, Vector3};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
+use super::TaskKind;
 use super::posture::{bearing, tool_at};
 use super::render::{Colour, Shape};
 
 /// The edge of a block, m.
 pub const BLOCK_SIZE: f64 = 0.035;
+/// Of the fingertips when they travel over the blocks, m.
+pub const HOVER_HEIGHT: f64 = 0.085;
 /// The least distance between the tool's start and its goal, m.
 const REACH_AT_LEAST: f64 = 0.16;
 /// The gripper's opening at the start, m.
@@ -52,8 +55,10 @@ pub struct Layout {
 
 impl Layout {
     /// Distractors are drawn last, so that a seed gives the same layout under every condition.
-    pub fn draw(seed: u64, distractors: usize, kinematics: &Kinematics) -> Self {
-        let random = &mut Pcg64::seed_from_u64(seed::derive(seed, "layout", 0));
+    pub fn draw(seed: u64, task: TaskKind, distractors: usize, kinematics: &Kinematics) -> Self {
+        // Where any block may be named, all must be near enough to be gripped from straight above.
+        let (series, furthest) = if task.names_a_block() { (task as u64, 0.41) } else { (0, 0.44) };
+        let random = &mut Pcg64::seed_from_u64(seed::derive(seed, "layout", series));
         let envelope = Envelope { kinematics: kinematics.clone(), limits: Limits::default() };
         let (start, goal) = until(|| {
             let [from, to] = [(); 2].map(|()| in_sector(random, 0.24..0.42, 0.55, 0.09..0.25));
@@ -71,7 +76,7 @@ impl Layout {
         let block = Shape::Box(Vector3::repeat(BLOCK_SIZE / 2.0));
         layout.put(random, block, BLOCK_COLOURS[0], first);
         for colour in &BLOCK_COLOURS[1..] {
-            let spot = layout.free_spot(random, 0.2..0.44, 0.8);
+            let spot = layout.free_spot(random, 0.2..furthest, 0.8);
             layout.put(random, block, *colour, spot);
         }
         for colour in DISTRACTOR_COLOURS.iter().cycle().take(distractors) {

@@ -25,4 +25,4 @@ pub use live::LiveSimulation;
 pub use render::{Placard, Surface};
 pub use scene::{MountedPlacard, Scene};
 pub use simulation::{Simulation, VirtualClock};
-pub use task::{Judge, Task, TaskKind, Verdict};
+pub use task::{Block, Judge, Task, TaskKind, Verdict};

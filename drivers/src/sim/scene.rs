@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use chanter_runtime::kinematics::{Kinematics, Mount, Pose};
 use chanter_runtime::{Image, JointState, seed};
+use nalgebra::Point3;
 
 use super::camera::{CameraSpec, View};
-use super::{Condition, GoalImages, Layout, Placard, Task, TaskKind};
+use super::layout::{BLOCK_SIZE, HOVER_HEIGHT};
+use super::posture::{bearing, tool_at};
+use super::{Block, Condition, GoalImages, Layout, Placard, Task, TaskKind};
 
 /// Everything that does move.
 #[derive(Clone, Debug)]
@@ -31,12 +34,21 @@ pub struct Scene {
     pub task: Task,
     pub condition: Condition,
     pub layout: Layout,
+    /// The one that the task is about.
+    pub block: Block,
 }
 
 impl Scene {
     pub fn new(kinematics: Kinematics, task: Task, condition: Condition, layout_seed: u64) -> Self {
-        let layout = Layout::draw(layout_seed, condition.distractors, &kinematics);
-        Self { kinematics, task, condition, layout }
+        let mut layout = Layout::draw(layout_seed, task.kind, condition.distractors, &kinematics);
+        let drawn = seed::derive(layout_seed, "block", 0) % Block::ALL.len() as u64;
+        let block = task.block.unwrap_or(Block::ALL[drawn as usize]);
+        if task.kind.names_a_block() {
+            let spot = layout.objects[block as usize].position();
+            let over = tool_at(&kinematics, &Point3::new(spot.x, spot.y, HOVER_HEIGHT), bearing(&spot));
+            layout.goal.joints = over.expect("blocks are put within reach");
+        }
+        Self { kinematics, task, condition, layout, block }
     }
 
     /// What a camera would show with the task done.
@@ -47,10 +59,13 @@ impl Scene {
             return Self::new(self.kinematics.clone(), self.task, condition, other).goal_image(camera);
         }
         let mut objects: Vec<Pose> = self.layout.objects.iter().map(|object| object.base_from_object).collect();
-        if self.task.kind != TaskKind::Reach {
-            (objects[0].translation.x, objects[0].translation.y) = (self.layout.pad.x, self.layout.pad.y);
+        let (mut arm, block) = (self.layout.goal, &mut objects[self.block as usize].translation);
+        if self.task.kind.has_pad() {
+            (block.x, block.y) = (self.layout.pad.x, self.layout.pad.y);
+        } else if self.task.kind == TaskKind::Pick {
+            (block.z, arm.gripper) = (HOVER_HEIGHT, BLOCK_SIZE);
         }
-        let done = WorldState { arm: self.layout.goal, objects, placard: None };
+        let done = WorldState { arm, objects, placard: None };
         View::new(camera, self).draw(self, &done)
     }
 }

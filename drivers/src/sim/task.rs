@@ -19,6 +19,33 @@ pub enum TaskKind {
     Push,
     /// Lift the red block, put it on the pad and let go.
     PickPlace,
+    /// Bring the tool over the block that the instruction names.
+    GoTo,
+    /// Lift the block that the instruction names, and hold it there.
+    Pick,
+}
+
+impl TaskKind {
+    pub fn names_a_block(self) -> bool {
+        matches!(self, Self::GoTo | Self::Pick)
+    }
+
+    pub(super) fn has_pad(self) -> bool {
+        matches!(self, Self::Push | Self::PickPlace)
+    }
+}
+
+/// In the order of a layout's objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Block {
+    Red,
+    Green,
+    Blue,
+}
+
+impl Block {
+    pub const ALL: [Self; 3] = [Self::Red, Self::Green, Self::Blue];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -26,12 +53,14 @@ pub struct Task {
     pub kind: TaskKind,
     /// How near the tool must be to its goal, or the block to the middle of the pad, m.
     pub tolerance: f64,
+    /// `None` draws one for each layout.
+    pub block: Option<Block>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Verdict {
     pub success: bool,
-    /// From the tool or block to its goal, m.
+    /// From the tool or block to its goal, m. In a pick, the block is the tool's goal.
     pub start_distance: f64,
     pub final_distance: f64,
 }
@@ -48,7 +77,7 @@ pub struct Judge {
 impl Judge {
     pub(super) fn watch(&mut self, scene: &Scene, world: &WorldState) {
         let tool_at = |joints| scene.kinematics.base_from_tool(joints).translation.vector;
-        let (tool, block) = (tool_at(&world.arm.joints), world.objects[0].translation.vector);
+        let (tool, block) = (tool_at(&world.arm.joints), world.objects[scene.block as usize].translation.vector);
         let height = block.z - BLOCK_SIZE / 2.0;
         self.was_lifted |= height > LIFTED;
         let on_table = height < 0.003;
@@ -56,9 +85,10 @@ impl Judge {
         let from_pad = (block - scene.layout.pad.coords).xy().norm();
 
         let (distance, as_asked) = match scene.task.kind {
-            TaskKind::Reach => ((tool - tool_at(&scene.layout.goal.joints)).norm(), true),
+            TaskKind::Reach | TaskKind::GoTo => ((tool - tool_at(&scene.layout.goal.joints)).norm(), true),
             TaskKind::Push => (from_pad, on_table && !self.was_lifted),
             TaskKind::PickPlace => (from_pad, on_table && self.was_lifted && let_go),
+            TaskKind::Pick => ((tool - block).norm(), height > LIFTED),
         };
         self.start_distance.get_or_insert(distance);
         self.distance = distance;

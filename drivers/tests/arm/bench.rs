@@ -211,6 +211,7 @@ pub fn assignment(ticks: u64, delay_ms: u64) -> Assignment {
         ticks,
         delay: Duration::from_millis(delay_ms),
         timeout: Duration::from_secs(2),
+        pacing: Default::default(),
     }
 }
 

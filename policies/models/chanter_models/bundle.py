@@ -7,6 +7,7 @@ import tempfile
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import safetensors.torch
 import torch
@@ -28,30 +29,46 @@ class Graph:
     output: str
 
 
-def write_bundle(folder: Path, manifest: dict[str, object], graphs: dict[str, Graph]) -> None:
+class BundleWriter:
     """Builds the bundle aside and renames it into place, so that one that exists is whole."""
-    check: dict[str, Tensor] = {}
-    files: dict[str, bytes] = {}
-    for name, graph in graphs.items():
-        with torch.no_grad():
-            output = graph.module.eval()(*graph.inputs.values())
-        if not output.isfinite().all():
-            raise BadInput(
-                f"the model's {graph.output} is NaN or infinite, so its weights are unusable. Train it again"
-            )
-        check |= {f"{name}.{key}": value.contiguous() for key, value in (graph.inputs | {graph.output: output}).items()}
-        files[f"{name}.onnx"] = to_onnx(graph)
-    files["check.safetensors"] = safetensors.torch.save(check)
 
-    hashes = {name: hashlib.sha256(contents).hexdigest() for name, contents in files.items()}
-    manifest = {"format": FORMAT_VERSION, **manifest, "check_tolerance": CHECK_TOLERANCE, "files": hashes}
-    files["bundle.json"] = (json.dumps(manifest, indent=2) + "\n").encode()
-    with tempfile.TemporaryDirectory(dir=folder.resolve().parent) as scratch:
-        aside = Path(scratch, "bundle")
-        aside.mkdir()
-        for name, contents in files.items():
-            (aside / name).write_bytes(contents)
-        aside.replace(folder.resolve())
+    def __init__(self, folder: Path, manifest: dict[str, object], tolerance: float = CHECK_TOLERANCE) -> None:
+        self.folder, self.hashes = folder.resolve(), dict[str, str]()
+        self.manifest = {"format": FORMAT_VERSION, **manifest, "check_tolerance": tolerance, "files": self.hashes}
+        self.check: dict[str, Tensor] = {}
+
+    def __enter__(self) -> Self:
+        self.scratch = tempfile.TemporaryDirectory(dir=self.folder.parent)
+        self.aside = Path(self.scratch.name, "bundle")
+        self.aside.mkdir()
+        return self
+
+    def add(self, name: str, contents: bytes | memoryview) -> None:
+        self.hashes[name] = hashlib.sha256(contents).hexdigest()
+        (self.aside / name).write_bytes(contents)
+
+    def add_graph(self, name: str, model: bytes, inputs: dict[str, Tensor], outputs: dict[str, Tensor]) -> None:
+        """`outputs` are PyTorch's for `inputs`."""
+        if broken := [key for key, output in outputs.items() if not output.isfinite().all()]:
+            raise BadInput(f"the model's {broken[0]} is NaN or infinite, so its weights are unusable. Train it again")
+        self.check |= {f"{name}.{key}": value.contiguous().clone() for key, value in (inputs | outputs).items()}
+        self.add(f"{name}.onnx", model)
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        with self.scratch:
+            if not failure:
+                self.add("check.safetensors", safetensors.torch.save(self.check))
+                (self.aside / "bundle.json").write_text(json.dumps(self.manifest, indent=2) + "\n")
+                self.aside.replace(self.folder)
+
+
+def write_bundle(folder: Path, manifest: dict[str, object], graphs: dict[str, Graph]) -> None:
+    """For a model that is small enough for PyTorch's own exporter."""
+    with BundleWriter(folder, manifest) as bundle:
+        for name, graph in graphs.items():
+            with torch.no_grad():
+                output = graph.module.eval()(*graph.inputs.values())
+            bundle.add_graph(name, to_onnx(graph), graph.inputs, {graph.output: output})
 
 
 def to_onnx(graph: Graph) -> bytes:

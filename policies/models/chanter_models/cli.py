@@ -3,9 +3,19 @@
 import argparse
 import json
 import sys
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .errors import BadInput
+from .files import read_json
+from .robot import read_robot
+
+if TYPE_CHECKING:
+    from .training import Recipe
+
+# A bundle's family, and how it was made.
+Made = tuple[str, dict[str, object]]
 
 
 def positive(text: str) -> int:
@@ -14,33 +24,46 @@ def positive(text: str) -> int:
     return int(text)
 
 
+# Options that only one family has.
+INTACT_OPTIONS = ("action_stats", "encoder")
+PI05_OPTIONS = ("tokenizer", "padding", "precision", "plain")
+DEFAULT_STEPS = {"intact": 4000, "cofactvla": 10_000}
+DEFAULT_BATCH = {"intact": 32, "cofactvla": 64}
+
+
 def parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(prog="chanter-models", description="Makes policy bundles for Chanter.")
     commands = root.add_subparsers(required=True, metavar="COMMAND")
 
-    export = commands.add_parser("export", help="turn an INTACT checkpoint into a bundle")
+    export = commands.add_parser("export", help="turn a pi0.5, CofactVLA or INTACT checkpoint into a bundle")
     export.add_argument("checkpoint", type=Path, help="a folder with config.json and weights, or a weights file in one")
     export.add_argument(
+        "--robot", type=Path, metavar="TOML", help="what the actions mean on a PiPER; see docs/models.md"
+    )
+    pi05 = export.add_argument_group("pi0.5 and CofactVLA")
+    pi05.add_argument("--precision", choices=["f32", "bf16"], help="bf16 is for a GPU only (default: f32)")
+    pi05.add_argument("--tokenizer", type=Path, metavar="JSON", help="tokenizer.json, if the checkpoint has none")
+    pi05.add_argument("--padding", choices=["0.4.3"], help="pad images and the state as that release of LeRobot did")
+    pi05.add_argument("--cameras", nargs="+", metavar="NAME", help="those that it was trained with (default: all)")
+    export.add_argument_group("INTACT").add_argument(
         "--action-stats",
         type=Path,
         metavar="JSON",
         help='{"mean": [...], "std": [...]} of the training actions (default: action_stats.json beside the weights)',
     )
-    export.add_argument(
-        "--robot", type=Path, metavar="TOML", help="what the actions mean on a PiPER; see docs/models.md"
-    )
     export.set_defaults(run=run_export)
 
     train = commands.add_parser("train", help="train a small policy on recorded episodes")
-    train.add_argument("family", choices=["intact"])
+    train.add_argument("family", choices=list(DEFAULT_STEPS), type=str.lower)
     train.add_argument("episodes", type=Path, help="a folder that is searched for .mcap episodes")
     train.add_argument("--cameras", nargs="+", metavar="NAME", help="default: all of the first episode's")
-    train.add_argument("--encoder", choices=["cnn", "vit"], default="cnn", help="default: %(default)s")
     train.add_argument("--image-size", type=positive, default=64, help="a multiple of 16 (default: %(default)s)")
-    train.add_argument("--steps", type=positive, default=4000, help="default: %(default)s")
-    train.add_argument("--batch", type=positive, default=32, help="windows in a step (default: %(default)s)")
+    train.add_argument("--steps", type=positive, help=f"default: {DEFAULT_STEPS}")
+    train.add_argument("--batch", type=positive, help=f"samples in a step (default: {DEFAULT_BATCH})")
     train.add_argument("--seed", type=int, default=0, help="default: %(default)s")
     train.add_argument("--device", default="cpu", help="as PyTorch names it (default: %(default)s)")
+    train.add_argument("--encoder", choices=["cnn", "vit"], help="INTACT's (default: cnn)")
+    train.add_argument("--plain", action="store_true", help="train CofactVLA's twin, a pi0.5 without the guided loss")
     train.set_defaults(run=run_train)
 
     for command in (export, train):
@@ -49,29 +72,79 @@ def parser() -> argparse.ArgumentParser:
     return root
 
 
-def run_export(arguments: argparse.Namespace) -> dict[str, object]:
-    from .intact.checkpoint import load_checkpoint
-    from .intact.export import export
-    from .robot import read_robot
+def refuse_options(arguments: argparse.Namespace, options: tuple[str, ...], family: str) -> None:
+    if given := [option for option in options if getattr(arguments, option, None)]:
+        raise BadInput(f"--{given[0].replace('_', '-')} means nothing to {family}. Leave it out")
 
-    policy = load_checkpoint(arguments.checkpoint, arguments.action_stats)
-    if arguments.robot:
-        policy.robot = read_robot(arguments.robot, len(policy.action_mean))
-    export(policy, arguments.bundle)
-    if not policy.robot:
+
+def lerobot_folder(checkpoint: Path) -> Path | None:
+    """LeRobot's configs name a type, and INTACT's do not."""
+    for folder in (checkpoint.parent if checkpoint.is_file() else checkpoint, checkpoint / "pretrained_model"):
+        if (folder / "config.json").exists() and "type" in read_json(folder / "config.json", "Save it again"):
+            return folder
+    return None
+
+
+def run_export(arguments: argparse.Namespace) -> Made:
+    folder = lerobot_folder(arguments.checkpoint)
+    made = export_pi05(arguments, folder) if folder else export_intact(arguments)
+    if not arguments.robot:
         print("The checkpoint does not say what its actions mean on a PiPER. The bundle works with", file=sys.stderr)
         print("`chanter infer`, and moves an arm once --robot or the launch file says.", file=sys.stderr)
+    return made
+
+
+def export_pi05(arguments: argparse.Namespace, folder: Path) -> Made:
+    from .cofactvla.checkpoint import load_checkpoint
+    from .cofactvla.export import export
+
+    refuse_options(arguments, INTACT_OPTIONS, "pi0.5")
+    policy = load_checkpoint(folder, arguments.tokenizer, arguments.cameras, bool(arguments.padding))
+    policy.robot = arguments.robot and read_robot(arguments.robot, len(policy.action.origin))
+    export(policy, arguments.bundle, arguments.precision or "f32")
+    return "cofactvla", policy.source
+
+
+def export_intact(arguments: argparse.Namespace) -> Made:
+    from .intact.checkpoint import load_checkpoint
+    from .intact.export import export
+
+    policy = load_checkpoint(arguments.checkpoint, arguments.action_stats)
+    refuse_options(arguments, (*PI05_OPTIONS, "cameras"), "INTACT")
+    policy.robot = arguments.robot and read_robot(arguments.robot, len(policy.action_mean))
+    export(policy, arguments.bundle)
+    return "intact", policy.source
+
+
+def run_train(arguments: argparse.Namespace) -> Made:
+    from .training import Recipe
+
+    family = arguments.family
+    refuse_options(arguments, PI05_OPTIONS if family == "intact" else INTACT_OPTIONS, family)
+    steps, batch = arguments.steps or DEFAULT_STEPS[family], arguments.batch or DEFAULT_BATCH[family]
+    recipe = Recipe(arguments.image_size, steps, batch, arguments.seed, arguments.device)
+    return family, (train_intact if family == "intact" else train_pi05)(arguments, recipe)
+
+
+def train_intact(arguments: argparse.Namespace, recipe: "Recipe") -> dict[str, object]:
+    from .episodes import load_episodes
+    from .intact.export import export
+    from .intact.train import shrink, train
+
+    dataset = load_episodes(arguments.episodes, arguments.cameras, partial(shrink, size=recipe.image_size))
+    policy = train(dataset, recipe, arguments.encoder or "cnn")
+    export(policy, arguments.bundle)
     return policy.source
 
 
-def run_train(arguments: argparse.Namespace) -> dict[str, object]:
+def train_pi05(arguments: argparse.Namespace, recipe: "Recipe") -> dict[str, object]:
+    from .cofactvla.export import export
+    from .cofactvla.samples import shrink
+    from .cofactvla.train import train
     from .episodes import load_episodes
-    from .intact.export import export
-    from .intact.train import Recipe, train
 
-    names = ("encoder", "image_size", "steps", "batch", "seed", "device")
-    recipe = Recipe(**{name: getattr(arguments, name) for name in names})
-    policy = train(load_episodes(arguments.episodes, arguments.cameras, recipe.image_size), recipe)
+    dataset = load_episodes(arguments.episodes, arguments.cameras, partial(shrink, size=recipe.image_size))
+    policy = train(dataset, recipe, guided=not arguments.plain)
     export(policy, arguments.bundle)
     return policy.source
 
@@ -84,13 +157,13 @@ def main(argv: list[str] | None = None) -> int:
         if bundle.exists() and (bundle.is_file() or any(bundle.iterdir())):
             raise BadInput(f"{bundle} is in use, and nothing is overwritten. Name a new or empty folder")
         bundle.resolve().parent.mkdir(parents=True, exist_ok=True)
-        source = arguments.run(arguments)
+        family, source = arguments.run(arguments)
     except (BadInput, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, BadInput) else 1
     except KeyboardInterrupt:
         print("interrupted; no bundle was written", file=sys.stderr)
         return 1
-    result = {"bundle": str(bundle), "family": "intact", "source": source}
-    print(json.dumps(result) if arguments.json else f"wrote the INTACT bundle {bundle}")
+    result = {"bundle": str(bundle), "family": family, "source": source}
+    print(json.dumps(result) if arguments.json else f"wrote the {source.get('found', 'INTACT')} bundle {bundle}")
     return 0

@@ -3,6 +3,7 @@
 import io
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,15 +17,19 @@ from PIL import Image
 from .errors import BadInput
 
 FORMAT_VERSION = "1"
+# Makes a frame the size that a model takes, with the filter that Chanter uses for that model at run time.
+Shrink = Callable[[Image.Image], Image.Image]
 
 
 @dataclass
 class Episode:
     """One row for each tick. Poses are six joints, rad, and the gripper, m."""
 
-    images: NDArray[np.uint8]  # tick, camera, row, column, RGB
+    images: list[NDArray[np.uint8]]  # for each camera: tick, row, column, RGB
     measured: NDArray[np.float32]
     executed: NDArray[np.float32]
+    instruction: str
+    failed: bool
 
 
 @dataclass
@@ -38,7 +43,7 @@ class Unusable(Exception):
     """An episode that is sound as a file but should not be learned from."""
 
 
-def load_episodes(folder: Path, cameras: list[str] | None, image_size: int) -> Dataset:
+def load_episodes(folder: Path, cameras: list[str] | None, shrink: Shrink) -> Dataset:
     paths = sorted(folder.rglob("*.mcap"))
     if not paths:
         raise BadInput(
@@ -47,7 +52,7 @@ def load_episodes(folder: Path, cameras: list[str] | None, image_size: int) -> D
     dataset = Dataset(cameras or [], 0.0, [])
     for number, path in enumerate(paths, 1):
         try:
-            dataset.episodes.append(read_episode(path, dataset, image_size))
+            dataset.episodes.append(read_episode(path, dataset, shrink))
         except Unusable as reason:
             print(f"leaving out {path}: {reason}", file=sys.stderr)
         if number % 250 == 0 or number == len(paths):
@@ -57,7 +62,7 @@ def load_episodes(folder: Path, cameras: list[str] | None, image_size: int) -> D
     return dataset
 
 
-def read_episode(path: Path, dataset: Dataset, image_size: int) -> Episode:
+def read_episode(path: Path, dataset: Dataset, shrink: Shrink) -> Episode:
     """The first episode read gives `dataset` its rate, and its cameras if it has none."""
     with path.open("rb") as file:
         try:
@@ -85,18 +90,19 @@ def read_episode(path: Path, dataset: Dataset, image_size: int) -> Episode:
 
         views: dict[str, list[NDArray[np.uint8]]] = {f"/camera/{name}/image": [] for name in dataset.cameras}
         for _, channel, _, image in reader.iter_decoded_messages(topics=list(views)):
-            views[channel.topic].append(shrink(image.data, image_size))
+            views[channel.topic].append(np.asarray(shrink(Image.open(io.BytesIO(image.data)))))
 
     def poses(rows: list[dict[str, list[float]]]) -> NDArray[np.float32]:
         return np.array([[*row["joints"], row["gripper"]] for row in rows], dtype=np.float32)
 
-    images = np.stack([np.stack(view) for view in views.values()], axis=1)
-    return Episode(images, poses(states), poses([state["executed"] for state in states]))
-
-
-def shrink(jpeg: bytes, size: int) -> NDArray[np.uint8]:
-    """With the filter that Chanter uses at run time."""
-    return np.asarray(Image.open(io.BytesIO(jpeg)).resize((size, size), Image.Resampling.BILINEAR))
+    images, outcome = [np.stack(view) for view in views.values()], json.loads(metadata["chanter.outcome"]["outcome"])
+    if dataset.episodes and [view.shape[1:] for view in images] != [
+        view.shape[1:] for view in dataset.episodes[0].images
+    ]:
+        raise Unusable("its frames have other proportions than the first episode's")
+    # A trial gives its success, and a run its verdict if it has one.
+    failed = (outcome.get("verdict") or outcome).get("success") is False
+    return Episode(images, poses(states), poses([state["executed"] for state in states]), header["instruction"], failed)
 
 
 # Shared, so that each schema is compiled once.

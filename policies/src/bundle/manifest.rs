@@ -3,73 +3,31 @@
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use crate::RobotConvention;
+use crate::{RobotConvention, cofactvla, intact};
 
 const FORMAT_VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Manifest {
     pub format: u32,
-    pub family: Family,
     /// How the bundle was made, for people.
     pub source: serde_json::Value,
-    /// In the order that the encoder takes them.
-    pub cameras: Vec<CameraInput>,
-    pub action: ActionStatistics,
     /// `None` when the checkpoint does not say; such a bundle moves no arm until the launch file does.
     pub robot: Option<RobotConvention>,
-    pub intact: IntactLayout,
     /// The largest error allowed in the load-time check, as a share of the output's largest magnitude.
     pub check_tolerance: f32,
     /// Each file's SHA-256.
     pub files: IndexMap<String, String>,
+    /// Takes every other field, and refuses those that it does not know.
+    #[serde(flatten)]
+    pub family: Family,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, Deserialize)]
+#[serde(tag = "family", rename_all = "lowercase")]
 pub enum Family {
-    Intact,
-}
-
-/// The whole frame is resized with an antialiased bilinear filter, scaled to 0..1, then standardised.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct CameraInput {
-    pub name: String,
-    pub width: u32,
-    pub height: u32,
-    pub mean: [f32; 3],
-    pub std: [f32; 3],
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ActionStatistics {
-    pub mean: Vec<f32>,
-    pub std: Vec<f32>,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct IntactLayout {
-    /// Actions in one latent step.
-    pub block: usize,
-    /// Blocks in a plan.
-    pub horizon: usize,
-    /// Latents that the predictor sees.
-    pub window: usize,
-    pub latent: usize,
-    pub missing_action: MissingAction,
-}
-
-/// What stands for an action from before the episode began.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum MissingAction {
-    RawZero,
-    /// Zero after standardising, as in the paper's own checkpoints.
-    Mean,
+    Intact(intact::Manifest),
+    CofactVla(Box<cofactvla::Manifest>),
 }
 
 impl Manifest {
@@ -91,15 +49,31 @@ impl Manifest {
     }
 
     pub fn action_size(&self) -> usize {
-        self.action.mean.len()
+        match &self.family {
+            Family::Intact(model) => model.action_size(),
+            Family::CofactVla(model) => model.action_size(),
+        }
+    }
+
+    /// In the order that the model takes them.
+    pub fn cameras(&self) -> Vec<&str> {
+        match &self.family {
+            Family::Intact(model) => model.cameras.iter().map(|camera| &*camera.name).collect(),
+            Family::CofactVla(model) => model.cameras.iter().map(String::as_str).collect(),
+        }
+    }
+
+    /// ONNX Runtime has no bf16 products on the CPU.
+    pub(crate) fn needs_gpu(&self) -> bool {
+        matches!(&self.family, Family::CofactVla(model) if model.precision == cofactvla::Precision::Bf16)
     }
 
     fn check(&self) -> Result<(), String> {
-        let ActionStatistics { mean, std } = &self.action;
-        let spreads = std.iter().chain(self.cameras.iter().flat_map(|camera| &camera.std));
-        if mean.is_empty() || mean.len() != std.len() || spreads.into_iter().any(|spread| *spread <= 0.0) {
-            return Err("each mean needs a standard deviation above zero. Export the bundle again".into());
-        }
+        let sound = match &self.family {
+            Family::Intact(model) => model.check(),
+            Family::CofactVla(model) => model.check(),
+        };
+        sound.map_err(|problem| format!("{problem}. Export the bundle again"))?;
         self.robot
             .as_ref()
             .map_or(Ok(()), |robot| robot.check(self.action_size()).map_err(|problem| format!("robot: {problem}")))

@@ -3,14 +3,17 @@
 mod manifest;
 
 use std::borrow::Cow;
-use std::io;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
 use sha2::{Digest, Sha256};
 
-use crate::LoadError;
-pub use manifest::{CameraInput, Manifest, MissingAction};
+use crate::{LoadError, cofactvla, intact};
+pub use manifest::{Family, Manifest};
 
 static BUILTIN: Dir = include_dir!("$CARGO_MANIFEST_DIR/bundles");
 const MANIFEST: &str = "bundle.json";
@@ -81,27 +84,56 @@ impl Bundle {
         self.manifest.files.keys().filter_map(|file| file.strip_suffix(".onnx"))
     }
 
-    /// Of all its files that can be found, in bytes.
-    pub fn size(&self) -> u64 {
-        let size = |file: &String| match &self.place {
+    /// Of those that can be found, in bytes.
+    pub fn graph_sizes(&self) -> impl Iterator<Item = u64> {
+        self.graphs().map(|graph| format!("{graph}.onnx")).filter_map(|file| match &self.place {
             Place::Folder(folder) => Some(folder.join(file).metadata().ok()?.len()),
-            Place::Builtin(_) => Some(self.place.read(file).ok()?.len() as u64),
+            Place::Builtin(_) => Some(self.place.read(&file).ok()?.len() as u64),
+        })
+    }
+
+    pub(crate) fn intact(&self) -> Result<&intact::Manifest, LoadError> {
+        let Family::Intact(manifest) = &self.manifest.family else {
+            return Err(self.error("it is no world model".into()));
         };
-        self.manifest.files.keys().filter_map(size).sum()
+        Ok(manifest)
+    }
+
+    pub(crate) fn cofactvla(&self) -> Result<&cofactvla::Manifest, LoadError> {
+        let Family::CofactVla(manifest) = &self.manifest.family else { return Err(self.error("it is no VLA".into())) };
+        Ok(manifest)
     }
 
     pub(crate) fn read(&self, file: &str) -> Result<Cow<'static, [u8]>, LoadError> {
-        let again = "Copy or export the bundle again";
-        let expected =
-            self.manifest.files.get(file).ok_or_else(|| self.error(format!("it lists no {file}. {again}")))?;
-        let bytes =
-            self.place.read(file).map_err(|error| self.error(format!("cannot read {file}: {error}. {again}")))?;
-        match sha256(&bytes) {
-            found if found == *expected => Ok(bytes),
-            found => {
-                Err(self.error(format!("{file} has changed: its SHA-256 is {found:.12}, not {expected:.12}. {again}")))
+        self.verified(file, || self.place.read(file).map(|bytes| (sha256(&bytes), bytes)))
+    }
+
+    /// For a file that is too large to hold in memory.
+    pub(crate) fn open_file(&self, file: &str) -> Result<OpenFile, LoadError> {
+        let Place::Folder(folder) = &self.place else { return self.read(file).map(OpenFile::Builtin) };
+        self.verified(file, || {
+            let (mut reader, mut digest) =
+                (BufReader::with_capacity(1 << 20, File::open(folder.join(file))?), Sha256::new());
+            while !reader.fill_buf()?.is_empty() {
+                digest.update(reader.buffer());
+                reader.consume(reader.buffer().len());
             }
+            Ok((hex(&digest.finalize()), OpenFile::Disk(reader.into_inner())))
+        })
+    }
+
+    fn verified<T>(&self, file: &str, hash: impl FnOnce() -> io::Result<(String, T)>) -> Result<T, LoadError> {
+        let refuse = |problem: String| self.error(format!("{problem}. Copy or export the bundle again"));
+        let expected = self.manifest.files.get(file).ok_or_else(|| refuse(format!("it lists no {file}")))?;
+        match hash().map_err(|error| refuse(format!("cannot read {file}: {error}")))? {
+            (found, contents) if found == *expected => Ok(contents),
+            (found, _) => Err(refuse(format!("{file} has changed: its SHA-256 is {found:.12}, not {expected:.12}"))),
         }
+    }
+
+    /// Its graphs and its manifest do not belong together.
+    pub(crate) fn unfit(&self, problem: impl Display) -> LoadError {
+        self.error(format!("{problem}. Export it again"))
     }
 
     pub(crate) fn error(&self, problem: String) -> LoadError {
@@ -120,6 +152,24 @@ impl Place {
     }
 }
 
+pub(crate) enum OpenFile {
+    Builtin(Cow<'static, [u8]>),
+    Disk(File),
+}
+
+impl OpenFile {
+    pub fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+        match self {
+            Self::Disk(file) => file.read_exact_at(bytes, offset),
+            Self::Builtin(all) => io::Read::read_exact(&mut all.get(offset as usize..).unwrap_or_default(), bytes),
+        }
+    }
+}
+
 pub(crate) fn sha256(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&Sha256::digest(bytes))
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

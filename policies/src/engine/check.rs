@@ -1,38 +1,49 @@
 //! The load-time proof that a graph, on this provider, gives what PyTorch gave.
 
+use std::error::Error;
+use std::rc::Rc;
+
+use ort::value::{Outlet, ValueType};
 use safetensors::{Dtype, SafeTensors};
 
-use super::Graph;
+use super::{Graphs, Provider, Workspace};
 
 /// Holds one input for each graph and PyTorch's output for it, as `<graph>.<name>`.
 pub const FILE: &str = "check.safetensors";
-/// The first runs allocate, tune and capture the CUDA graph.
-const WARM_UP_RUNS: usize = 3;
 
-/// Warming up on other inputs first also proves that a captured graph reads the new ones.
-pub fn warm_up_and_check(graph: &mut Graph, graph_name: &str, reference: &[u8], tolerance: f32) -> Result<(), String> {
+pub fn check(graphs: &Rc<Graphs>, graph: &str, reference: &[u8], tolerance: f32) -> Result<(), Box<dyn Error>> {
     let reference = SafeTensors::deserialize(reference).map_err(|error| format!("{FILE}: {error}"))?;
-    let stored = |(name, length): &(String, usize)| {
-        let tensor = reference.tensor(&format!("{graph_name}.{name}")).ok();
-        let tensor = tensor.filter(|tensor| tensor.dtype() == Dtype::F32 && tensor.data().len() == length * 4);
-        let tensor = tensor.ok_or_else(|| format!("{FILE} has no {name} of {length} numbers"))?;
-        Ok::<Vec<f32>, String>(tensor.data().as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect())
+    let mut sizes = Vec::new();
+    let mut stored = |outlet: &Outlet| {
+        let name = outlet.name();
+        let tensor = reference.tensor(&format!("{graph}.{name}")).ok().filter(|tensor| tensor.dtype() == Dtype::F32);
+        let tensor = tensor.ok_or_else(|| format!("{FILE} has no {name}"))?;
+        if let ValueType::Tensor { dimension_symbols, .. } = outlet.dtype() {
+            sizes.extend(dimension_symbols.iter().cloned().zip(tensor.shape().iter().copied()));
+        }
+        let values: Vec<f32> = tensor.data().as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect();
+        Ok::<_, String>((name.to_owned(), values))
     };
-    let [inputs, outputs] = graph.signature();
+    let session = graphs.sessions[graph].borrow();
+    let inputs = session.inputs().iter().map(&mut stored).collect::<Result<Vec<_>, _>>()?;
+    let outputs = session.outputs().iter().map(&mut stored).collect::<Result<Vec<_>, _>>()?;
+    drop(session);
 
-    (0..inputs.len()).for_each(|index| graph.input(index).fill(0.0));
-    (0..WARM_UP_RUNS).try_for_each(|_| graph.run()).map_err(|error| error.to_string())?;
-    for (index, input) in inputs.iter().enumerate() {
-        graph.input(index).copy_from_slice(&stored(input)?);
+    let mut workspace = Workspace::new(graphs.clone(), sizes)?;
+    let call = workspace.bind(graph)?;
+    // Capturing on other inputs first proves that a captured graph reads the new ones.
+    if graphs.placement.provider != Provider::Cpu {
+        inputs.iter().try_for_each(|(name, values)| workspace.write(name, &vec![0.0; values.len()]))?;
+        (0..workspace.warm_up_runs()).try_for_each(|_| workspace.run(call))?;
     }
-    graph.run().map_err(|error| error.to_string())?;
+    inputs.iter().try_for_each(|(name, values)| workspace.write(name, values))?;
+    workspace.run(call)?;
 
-    for (index, output) in outputs.iter().enumerate() {
-        let expected = stored(output)?;
+    for (name, expected) in outputs {
         let allowed = tolerance * expected.iter().fold(0.0, |largest: f32, value| largest.max(value.abs()));
-        let errors = graph.output(index).iter().zip(expected).map(|(found, expected)| (found - expected).abs());
+        let errors = workspace.read(&name)?.iter().zip(expected).map(|(found, expected)| (found - expected).abs());
         if let Some(error) = errors.max_by(f32::total_cmp).filter(|error| error.is_nan() || *error > allowed) {
-            return Err(format!("its {} differs from PyTorch's by {error:.1e} (limit {allowed:.1e})", output.0));
+            return Err(format!("its {name} differs from PyTorch's by {error:.1e} (limit {allowed:.1e})").into());
         }
     }
     Ok(())

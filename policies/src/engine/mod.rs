@@ -1,21 +1,26 @@
 //! Runs a bundle's graphs on ONNX Runtime: TensorRT, CUDA or the CPU, and never one in place of another unsaid.
 
 mod check;
-mod graph;
 mod install;
 mod library;
 mod provider;
+mod workspace;
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use ort::session::Session;
 use serde::Serialize;
 
-pub(crate) use graph::Graph;
 pub use install::{LibrarySet, install, install_tensorrt};
 pub use library::{library_path, prepare_process};
 pub use provider::Provider;
+pub(crate) use workspace::{Call, Workspace};
 
 use crate::{Bundle, LoadError};
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Options {
     /// `None` takes the best that works.
     pub provider: Option<Provider>,
@@ -36,36 +41,50 @@ pub struct Placement {
     pub passed_over: Vec<(Provider, String)>,
 }
 
-/// Loads, warms up and checks the named graphs, all on one provider.
-pub(crate) fn load<const N: usize>(
-    bundle: &Bundle,
-    names: [&str; N],
-    options: &Options,
-) -> Result<([Graph; N], Placement), LoadError> {
+/// A bundle's graphs, and so its weights. A [`Workspace`] holds the tensors that they are run on.
+pub(crate) struct Graphs {
+    sessions: IndexMap<String, RefCell<Session>>,
+    pub placement: Placement,
+}
+
+impl Graphs {
+    pub fn has(&self, graph: &str) -> bool {
+        self.sessions.contains_key(graph)
+    }
+}
+
+/// Loads and checks a bundle's graphs, all on one provider.
+pub(crate) fn load(bundle: &Bundle, options: &Options) -> Result<Rc<Graphs>, LoadError> {
     let reference = bundle.read(check::FILE)?;
     let library = library::load()?;
-    let mut passed_over = Vec::new();
+    let mut passed_over: Vec<(Provider, String)> = Vec::new();
     for provider in options.provider.map_or(Provider::BEST_FIRST.into(), |provider| vec![provider]) {
+        let failed = |graph: &str, problem: String| LoadError::Machine(format!("{graph}.onnx: {problem}"));
         let attempt = || {
+            if provider == Provider::Cpu && bundle.manifest().needs_gpu() {
+                let why = passed_over.last().map(|(_, reason)| format!(", and {reason}")).unwrap_or_default();
+                return Err(bundle.error(format!(
+                    "it is bf16, which needs a GPU{why}. For the CPU, export it with --precision f32"
+                )));
+            }
             library.prepare(provider).map_err(LoadError::Machine)?;
-            let graphs = names.iter().map(|name| {
-                let model = bundle.read(&format!("{name}.onnx"))?;
-                let failed = |problem| LoadError::Machine(format!("{name}.onnx: {problem}"));
-                let session = provider.session(library, &model, options.threads).map_err(failed)?;
-                let mut graph = Graph::bind(session, provider).map_err(|error| failed(error.to_string()))?;
-                check::warm_up_and_check(&mut graph, name, &reference, bundle.manifest().check_tolerance)
-                    .map_err(failed)?;
-                Ok(graph)
+            let sessions = bundle.graphs().map(|graph| {
+                let model = bundle.read(&format!("{graph}.onnx"))?;
+                let session =
+                    provider.session(library, &model, options.threads).map_err(|problem| failed(graph, problem))?;
+                Ok((graph.to_owned(), RefCell::new(session)))
             });
-            graphs.collect::<Result<Vec<_>, _>>()
+            let placement = Placement { provider, passed_over: passed_over.clone() };
+            let graphs = Rc::new(Graphs { sessions: sessions.collect::<Result<_, _>>()?, placement });
+            for graph in bundle.graphs() {
+                check::check(&graphs, graph, &reference, bundle.manifest().check_tolerance)
+                    .map_err(|problem| failed(graph, problem.to_string()))?;
+            }
+            Ok(graphs)
         };
         match attempt() {
-            Ok(graphs) => {
-                let graphs = graphs.try_into().ok().expect("there is a graph for each name");
-                return Ok((graphs, Placement { provider, passed_over }));
-            }
             Err(LoadError::Machine(reason)) => passed_over.push((provider, reason)),
-            Err(error) => return Err(error),
+            settled => return settled,
         }
     }
     let (provider, reason) = passed_over.pop().expect("a provider was tried");

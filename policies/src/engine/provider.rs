@@ -13,7 +13,7 @@ use super::install::TENSORRT_VERSION;
 use super::library::Library;
 use crate::bundle::sha256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Provider {
     TensorRt,
@@ -44,9 +44,9 @@ impl Provider {
                 Self::Cuda => ep::CUDA::default().with_cuda_graph(true).with_tf32(false).build(),
                 Self::TensorRt => {
                     // No precision flag: the network is then strongly typed, and the graph's own types hold.
+                    // No CUDA graph: this provider keeps only one, and would replay it on another caller's tensors.
                     let cache = engine_cache(library, model)?;
                     ep::TensorRT::default()
-                        .with_cuda_graph(true)
                         .with_engine_cache(true)
                         .with_engine_cache_path(cache.display())
                         .with_timing_cache(true)

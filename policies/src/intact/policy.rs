@@ -34,17 +34,13 @@ impl DirectPolicy {
         self.goal = Some((request.goal.clone(), latent.clone()));
         Ok(latent)
     }
-
-    fn actions_along(&self, poses: &[JointState]) -> Vec<f32> {
-        poses.windows(2).flat_map(|pair| self.robot.action_between(&pair[0], &pair[1])).collect()
-    }
 }
 
 impl Policy for DirectPolicy {
     fn act(&mut self, request: &Request) -> Result<Rows, PolicyError> {
         let goal = self.goal_latent(request)?;
         let now = self.model.encode(self.cameras.iter().map(|camera| &request.observation.frames[*camera].image))?;
-        let (block, action_size) = (self.model.manifest().intact.block, self.model.manifest().action_size());
+        let (block, action_size) = (self.model.manifest().layout.block, self.model.manifest().action_size());
 
         // The arm goes on while this runs. Keep the rows that it will have played, in whole blocks, and plan from
         // the latent that they are predicted to lead to.
@@ -53,8 +49,8 @@ impl Policy for DirectPolicy {
         let mut rows: Rows = request.committed.iter().copied().chain(std::iter::repeat(resting)).take(kept).collect();
         // Before its first tick, the arm was standing still.
         let poses = [&vec![request.executed[0]; block], &request.executed[..], &rows].concat();
-        let latent = self.model.roll(&now, &self.actions_along(&poses[poses.len() - kept - 1..]))?;
-        let plan = self.model.plan(&latent, &goal, &self.actions_along(&poses[poses.len() - block - 1..]))?;
+        let latent = self.model.roll(&now, &self.robot.actions_along(&poses[poses.len() - kept - 1..]))?;
+        let plan = self.model.plan(&latent, &goal, &self.robot.actions_along(&poses[poses.len() - block - 1..]))?;
 
         let mut pose = poses[poses.len() - 1];
         for action in plan.chunks(action_size).take(rows.remaining_capacity()) {

@@ -1,9 +1,11 @@
 //! The policies, all loaded together, and each tried on the live cameras.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use chanter_policies::Shelf;
 use chanter_policies::engine::Provider;
 use chanter_runtime::{Goal, Observation, PolicyError, Request, Rows, TICK_PERIOD};
 use chanter_trials::Planned;
@@ -14,8 +16,8 @@ use crate::launch::PolicyKind;
 use crate::policy::Loaded;
 use crate::rig::{OpenCamera, Rig};
 
-/// Loading holds a graph's file and the runtime's copy of its weights at once.
-const LOADING_OVERHEAD: f64 = 2.0;
+/// While a graph loads, its file and the parsed form of that are in memory beside its weights.
+const LOADING_COPIES: f64 = 2.0;
 
 pub fn check(checks: &mut Checks, rig: &Rig, cameras: &mut [OpenCamera]) {
     let launch = rig.launch;
@@ -23,8 +25,10 @@ pub fn check(checks: &mut Checks, rig: &Rig, cameras: &mut [OpenCamera]) {
         PolicyKind::Learned { bundle, .. } => Some((index, name, setup, bundle)),
         PolicyKind::Expert { .. } => None,
     });
-    let sizes = learned.clone().map(|(.., bundle)| bundle.size() as f64 / 1e9);
-    let needed = sizes.clone().sum::<f64>() + sizes.fold(0.0, f64::max) * (LOADING_OVERHEAD - 1.0);
+    let distinct: HashMap<_, _> =
+        learned.clone().map(|(.., bundle)| (bundle.hash(), bundle.graph_sizes().collect::<Vec<_>>())).collect();
+    let sizes = distinct.values().flatten().map(|bytes| *bytes as f64 / 1e9);
+    let needed = sizes.clone().sum::<f64>() + sizes.fold(0.0, f64::max) * LOADING_COPIES;
     // Trying anyway could have the kernel kill this process, or a run beside it.
     if let Some(available) = gigabytes("/proc/meminfo", "MemAvailable:").filter(|available| *available < needed) {
         let problem = format!("loading the bundles takes about {needed:.1} GB, and {available:.1} GB is available");
@@ -35,7 +39,7 @@ pub fn check(checks: &mut Checks, rig: &Rig, cameras: &mut [OpenCamera]) {
         );
     }
 
-    let (mut loaded, wanted) = (Vec::new(), learned.clone().count());
+    let (mut loaded, mut shelf, wanted) = (Vec::new(), Shelf::default(), learned.clone().count());
     for (policy, name, setup, bundle) in learned {
         let label = &format!("policy {name}");
         for task in 0..launch.tasks.len() {
@@ -45,7 +49,9 @@ pub fn check(checks: &mut Checks, rig: &Rig, cameras: &mut [OpenCamera]) {
             );
             checks.require(label, attempt.scene().and_then(|scene| attempt.assignment(&scene)));
         }
-        let Some((mut policy, description)) = checks.require(label, Loaded::load(name, setup)) else { continue };
+        let Some((mut policy, description)) = checks.require(label, Loaded::load(&mut shelf, name, setup)) else {
+            continue;
+        };
         let provider = description.provider.expect("a bundle has a provider");
         let graphs = bundle.graphs().collect::<Vec<_>>().join(", ");
         checks.ok(

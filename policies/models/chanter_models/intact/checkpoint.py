@@ -1,7 +1,6 @@
 """Reads the authors' checkpoints: a flat state dict beside a Hydra config.json."""
 
 import hashlib
-import json
 import math
 import pickle
 from pathlib import Path
@@ -11,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..errors import BadInput
+from ..files import read_json
 from . import spelling
 from .encoders import Vit
 from .export import TrainedPolicy
@@ -68,13 +68,6 @@ def find_weights(path: Path) -> Path:
         names = ", ".join(file.name for file in found) or "no .pt file"
         raise BadInput(f"{path} holds {names}. Name the one weights file to export")
     return found[0]
-
-
-def read_json(path: Path, advice: str) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise BadInput(f"cannot read {path}: {error}. {advice}") from error
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:

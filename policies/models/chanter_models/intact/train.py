@@ -2,16 +2,16 @@
 
 import math
 import sys
-import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import nn
 
 from ..episodes import Dataset, Episode
-from ..errors import BadInput
 from ..robot import AXES, recorded_convention
+from ..training import Recipe, Reporter, hold_out
 from .encoders import Vit, small_cnn
 from .export import TrainedPolicy, standardise
 from .losses import WEIGHTS, loss_terms
@@ -21,32 +21,16 @@ from .windows import Scale, Windows
 LEARNING_RATE = 2e-3
 WEIGHT_DECAY = 1e-3
 WARM_UP = 0.02
-# One episode in this many is kept back, to show whether the latent knows where the arm is.
-HOLD_OUT = 25
 FEATURES = 96
 
 
-@dataclass(frozen=True)
-class Recipe:
-    encoder: str
-    image_size: int
-    steps: int
-    batch: int
-    seed: int
-    device: str
-
-    def __post_init__(self) -> None:
-        if self.image_size % 16 or self.image_size > 512:
-            raise BadInput(f"--image-size is {self.image_size}. Use a multiple of 16, up to 512")
-        try:
-            torch.zeros(1, device=self.device)
-        except (RuntimeError, AssertionError) as error:
-            raise BadInput(f"--device {self.device} cannot be used: {error}") from error
+def shrink(image: Image.Image, size: int) -> Image.Image:
+    return image.resize((size, size), Image.Resampling.BILINEAR)
 
 
-def small_model(recipe: Recipe, cameras: int) -> WorldModel:
+def small_model(recipe: Recipe, kind: str, cameras: int) -> WorldModel:
     size, block_width = recipe.image_size, BLOCK * len(AXES)
-    encoder = small_cnn(size, FEATURES) if recipe.encoder == "cnn" else Vit(size, 16, FEATURES, 3, 3, 2 * FEATURES)
+    encoder = small_cnn(size, FEATURES) if kind == "cnn" else Vit(size, 16, FEATURES, 3, 3, 2 * FEATURES)
     sizes = Sizes(
         features=cameras * FEATURES,
         latent=64,
@@ -65,18 +49,17 @@ def small_model(recipe: Recipe, cameras: int) -> WorldModel:
     return WorldModel(encoder, sizes)
 
 
-def train(dataset: Dataset, recipe: Recipe) -> TrainedPolicy:
+def train(dataset: Dataset, recipe: Recipe, encoder: str) -> TrainedPolicy:
     torch.manual_seed(recipe.seed)
-    held_out = dataset.episodes[HOLD_OUT - 1 :: HOLD_OUT]
-    episodes = [episode for number, episode in enumerate(dataset.episodes, 1) if number % HOLD_OUT]
+    episodes, held_out = hold_out(dataset.episodes)
     windows = Windows(episodes, recipe.seed, recipe.device)
-    model = small_model(recipe, len(dataset.cameras))
+    model = small_model(recipe, encoder, len(dataset.cameras))
     probe = nn.Linear(model.sizes.latent, len(AXES))
     both = nn.ModuleList([model, probe]).to(recipe.device)
     optimiser = torch.optim.AdamW(both.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: rate_at((step + 0.5) / recipe.steps))
 
-    began = time.monotonic()
+    reporter = Reporter(recipe.steps)
     for step in range(1, recipe.steps + 1):
         terms = loss_terms(model, probe, windows.sample(recipe.batch))
         optimiser.zero_grad()
@@ -84,13 +67,10 @@ def train(dataset: Dataset, recipe: Recipe) -> TrainedPolicy:
         nn.utils.clip_grad_norm_(both.parameters(), 1.0)
         optimiser.step()
         schedule.step()
-        if step % 100 == 0 or step == recipe.steps:
-            left = (time.monotonic() - began) * (recipe.steps / step - 1)
-            losses = "  ".join(f"{name} {term.item():.3f}" for name, term in terms.items())
-            print(f"step {step} of {recipe.steps}, {left / 60:.0f} min left:  {losses}", file=sys.stderr)
+        reporter.report(step, terms)
 
     both.cpu().eval()
-    source: dict[str, object] = {"trained": asdict(recipe), "episodes": len(episodes)}
+    source: dict[str, object] = {"trained": {"encoder": encoder, **asdict(recipe)}, "episodes": len(episodes)}
     if held_out:
         errors = source["held_out_joint_error_deg"] = joint_errors(model, probe, held_out, windows.poses)
         print(f"joint angles read from the latents of unseen episodes are off by {errors} degrees RMS", file=sys.stderr)
@@ -106,6 +86,8 @@ def rate_at(progress: float) -> float:
 
 def joint_errors(model: WorldModel, probe: nn.Module, episodes: list[Episode], poses: Scale) -> list[float]:
     with torch.no_grad():
-        read = torch.cat([probe(model.encode(standardise(torch.from_numpy(one.images)))) for one in episodes])
+        read = torch.cat(
+            [probe(model.encode(standardise(torch.from_numpy(np.stack(one.images, 1))))) for one in episodes]
+        )
     errors = (read - poses.apply(np.concatenate([one.measured for one in episodes]))).numpy() * poses.std
     return [round(math.degrees(error), 2) for error in np.sqrt((errors**2).mean(axis=0))[:-1]]

@@ -61,7 +61,9 @@ class Windows:
     def sample(self, count: int) -> Batch:
         chosen = [self.starts[index] for index in self.random.integers(len(self.starts), size=count)]
         frames = np.arange(0, SPAN + 1, BLOCK)
-        images = np.stack([one.images.take(start + frames, axis=0, mode="clip") for one, start in chosen])
+        images = np.array(
+            [[view.take(start + frames, axis=0, mode="clip") for view in one.images] for one, start in chosen]
+        ).swapaxes(1, 2)
         poses = np.stack([one.measured.take(start + frames, axis=0, mode="clip") for one, start in chosen])
         actions = np.stack([actions_at(one, start + np.arange(-BLOCK, SPAN)) for one, start in chosen])
         blocks = actions.reshape(count, FRAMES, BLOCK, -1)

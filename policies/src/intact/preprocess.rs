@@ -4,7 +4,7 @@ use chanter_runtime::{Image, PolicyError};
 use fast_image_resize::images::{Image as Buffer, ImageRef};
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
 
-use crate::CameraInput;
+use super::manifest::CameraInput;
 
 pub(crate) struct Preprocessor {
     resizer: Resizer,

@@ -1,0 +1,49 @@
+//! A world model's case: where it is, where it should be, and what was done last.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use chanter_policies::Shelf;
+use chanter_policies::intact::{Manifest, WorldModel};
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::{Actions, Job};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Case {
+    images: IndexMap<String, PathBuf>,
+    goal: IndexMap<String, PathBuf>,
+    /// Oldest first.
+    #[serde(default)]
+    previous_actions: Actions,
+    candidates: Option<Vec<Actions>>,
+    #[serde(default, rename = "expected")]
+    _expected: IgnoredAny,
+}
+
+pub fn infer(job: &Job, manifest: &Manifest) -> Result<Value> {
+    let (case, block): (Case, _) = (job.read_case()?, manifest.layout.block);
+    let candidates = || case.candidates.iter().flatten();
+    job.check_actions(case.previous_actions.iter().chain(candidates().flatten()))?;
+    if let Some(count) = candidates().map(Vec::len).find(|count| *count == 0 || count % block != 0) {
+        bail!(job.refuse(format!("a candidate has {count} actions; give a multiple of {block}, the model's step")));
+    }
+    let (images, goal_images) = (job.read_images("images", &case.images)?, job.read_images("goal", &case.goal)?);
+
+    let (mut model, placement) = WorldModel::load(&mut Shelf::default(), &job.bundle, &job.options())?;
+    job.answer(&placement, || {
+        let (latent, goal) = (model.encode(&images)?, model.encode(&goal_images)?);
+        let plan = model.plan(&latent, &goal, &case.previous_actions.concat())?;
+        let actions = Vec::from_iter(plan.chunks(manifest.action_size()));
+        let mut answer = json!({"actions": actions, "latent": latent, "goal_latent": goal});
+        if case.candidates.is_some() {
+            let costs = candidates().map(|actions| model.cost(&latent, &goal, &actions.concat()));
+            answer["costs"] = json!(costs.collect::<Result<Vec<_>, _>>()?);
+        }
+        Ok(answer)
+    })
+}
