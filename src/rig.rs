@@ -5,11 +5,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use chanter_drivers::can::{Bus, Slcan, SocketCan, Wire};
 use chanter_drivers::piper::{Connection, Piper};
-use chanter_drivers::sim::{LiveSimulation, Scene, Simulation, VirtualClock};
+use chanter_drivers::sim::{Condition, LiveSimulation, Scene, Simulation, VirtualClock};
 use chanter_realsense::{Description, Starting};
 use chanter_runtime::{Arm, Camera, Clock, Envelope, MonotonicClock, Pinhole, Station, Stop};
 
 use crate::BadInput;
+use crate::attempt::idle_scene;
 use crate::launch::{BusAddress, CameraSetup, CameraSource, Launch};
 use crate::tap::Tap;
 
@@ -64,6 +65,11 @@ impl<'a> Rig<'a> {
             Pace::Real => Timeline::Real(clock, LiveSimulation::start(simulation.clone(), clock)),
         };
         Self { launch, stop: stop.clone(), simulation, timeline, wire, tap }
+    }
+
+    /// For commands that have no task.
+    pub fn idle(launch: &'a Launch, pace: Pace, stop: &Stop) -> Self {
+        Self::open(launch, idle_scene(launch, &Condition::default()), pace, stop)
     }
 
     pub fn clock(&self) -> &dyn Clock {

@@ -3,17 +3,20 @@ import shutil
 import subprocess
 
 import pytest
-from harness import BINARY, TARGET, VECTORS, chanter, export, sets
+from harness import BINARY, TARGET, VECTORS, VLA_VECTORS, chanter, export, sets
 from wiretap import Wiretap
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_OFFLINE"] = "1"
 # ONNX Runtime is installed on first use, as for a user, but inside the build folder.
 os.environ["XDG_DATA_HOME"] = str(TARGET / "test-data")
 os.environ.pop("ORT_DYLIB_PATH", None)
+# Several workers share the cores.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
-def pytest_sessionstart():
-    shutil.copy(TARGET / "release/chanter", BINARY)
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        shutil.copy(TARGET / "release/chanter", BINARY)
 
 
 @pytest.fixture(autouse=True)
@@ -28,6 +31,14 @@ def tiny_bundle(tmp_path_factory):
     """The authors' reference checkpoint, exported. Do not change it."""
     bundle = tmp_path_factory.mktemp("tiny") / "bundle"
     assert export(VECTORS / "checkpoint", bundle) == 0
+    return bundle
+
+
+@pytest.fixture(scope="session")
+def vla_bundle(tmp_path_factory):
+    """The reference CofactVLA checkpoint, exported. Do not change it."""
+    bundle = tmp_path_factory.mktemp("vla") / "bundle"
+    assert export(VLA_VECTORS / "checkpoint", bundle) == 0
     return bundle
 
 

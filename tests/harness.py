@@ -17,6 +17,7 @@ TARGET = ROOT / "target"
 BINARY = TARGET / "chanter-under-test"
 SYSTEM = TARGET / "system"
 VECTORS = ROOT / "tests/vectors/intact_tiny"
+VLA_VECTORS = ROOT / "tests/vectors/cofactvla_tiny"
 
 
 def chanter(*arguments, status=0, env=None, binary=BINARY):
@@ -45,6 +46,24 @@ def models(*arguments):
 
 def export(checkpoint, bundle, *options):
     return models("export", checkpoint, bundle, *options)
+
+
+def edit_json(path, change):
+    contents = json.loads(Path(path).read_text())
+    change(contents)
+    Path(path).write_text(json.dumps(contents))
+
+
+def vla_case(name="full_basic", **changes):
+    case = json.loads((VLA_VECTORS / f"cases/{name}.json").read_text())
+    case["images"] = {camera: str(VLA_VECTORS / "cases" / file) for camera, file in case["images"].items()}
+    return case | changes
+
+
+def infer(bundle, case, **options):
+    """The answer, or with a `status` the error."""
+    Path("case.json").write_text(json.dumps(case))
+    return chanter("infer", bundle, "case.json", **options).stderr if options else result("infer", bundle, "case.json")
 
 
 def free_endpoint():

@@ -33,7 +33,10 @@ def test_training_learns_and_its_bundle_drives_the_arm(episodes, options, camera
 
 
 def test_an_action_is_the_step_that_followed_its_frame(episodes):
-    episode, states = load_episodes(episodes[0].parent, None, 16).episodes[0], Episode(episodes[0]).states
+    episode, states = (
+        load_episodes(episodes[0].parent, None, lambda image: image.resize((16, 16))).episodes[0],
+        Episode(episodes[0]).states,
+    )
     before, first, after = actions_at(episode, np.array([-1, 0, 49]))
     assert first[:6] == pytest.approx(
         np.subtract(states[1]["executed"]["joints"], states[0]["executed"]["joints"]), abs=1e-6

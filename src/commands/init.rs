@@ -9,12 +9,14 @@ use serde_json::json;
 
 use crate::output::Output;
 
-const EXAMPLES: [(&str, &str); 5] = [
+const EXAMPLES: [(&str, &str); 7] = [
     ("demo.toml", include_str!("../../launch/demo.toml")),
     ("piper.toml", include_str!("../../launch/piper.toml")),
     ("calibration.toml", include_str!("../../launch/calibration.toml")),
     ("expert.toml", include_str!("../../launch/expert.toml")),
     ("demonstrations.toml", include_str!("../../launch/demonstrations.toml")),
+    ("language.toml", include_str!("../../launch/language.toml")),
+    ("ablation.toml", include_str!("../../launch/ablation.toml")),
 ];
 
 #[derive(clap::Args)]

@@ -83,8 +83,7 @@ impl Connection {
     /// Waits until every kind of feedback has been heard. Sends nothing.
     pub fn listen(bus: Box<dyn Bus>, clock: &dyn Clock) -> Result<Self, ConnectError> {
         let mut connection = Self { bus, monitor: Monitor::default() };
-        connection.wait(clock, LISTEN_AT_LEAST, |_, _| false)?;
-        connection.wait(clock, LISTEN_AT_MOST, |monitor, _| monitor.check_heard().is_ok())?;
+        connection.wait_to_hear(clock, LISTEN_AT_LEAST)?;
         let monitor = &connection.monitor;
         match (monitor.check_heard(), monitor.shifted_status) {
             (Ok(()), _) => Ok(connection),
@@ -102,6 +101,10 @@ impl Connection {
     pub(super) fn listen_afresh_for(&mut self, clock: &dyn Clock, at_least: Duration) -> Result<(), Fault> {
         self.poll(clock.now(), drop)?;
         self.monitor.forget_feedback();
+        self.wait_to_hear(clock, at_least)
+    }
+
+    fn wait_to_hear(&mut self, clock: &dyn Clock, at_least: Duration) -> Result<(), Fault> {
         self.wait(clock, at_least, |_, _| false)?;
         self.wait(clock, LISTEN_AT_MOST, |monitor, _| monitor.check_heard().is_ok())
     }

@@ -23,23 +23,28 @@ fn a_request_says_what_was_executed_what_is_committed_and_how_late_answers_are()
         requests.push(request.clone());
         sweep(request)
     };
-    let (_, records) = bench.run(&mut bench.enable().unwrap(), &assignment(10, 300), policy, |_| ());
+    let (_, records) = bench.run(&mut bench.enable().unwrap(), &assignment(18, 300), policy, |_| ());
     assert_eq!(
         requests.iter().map(|request| (request.observation.tick, request.delay_ticks)).collect::<Vec<_>>(),
-        [(0, 0), (4, 3), (8, 3)]
+        [(0, 0), (4, 3), (8, 3), (12, 3), (16, 3)]
     );
     assert_eq!(requests[2].executed, records[..=8].iter().map(|record| record.executed).collect::<Vec<_>>());
-    assert_eq!(requests[2].committed, (9..=24).map(swept).collect::<Rows>());
+    // At tick 8 the arm is still catching up, and can play its rows no faster than the speed limit.
+    assert!((requests[2].committed[0].distance(&records[8].executed) - 0.05).abs() < 1e-9);
+    assert_eq!(requests[4].committed, (17..=32).map(swept).collect::<Rows>());
 }
 
 #[test]
 fn with_no_row_left_the_arm_comes_to_rest_at_the_last_and_ticks_are_starved() {
     let bench = Bench::over_table();
-    let (summary, records) = bench.run(&mut bench.enable().unwrap(), &assignment(30, 1500), sweep, |_| ());
-    // The first answer lands at 1.5 s with rows up to tick 20, and the next after the end.
-    assert_eq!((summary.starved_ticks, summary.fault), (9, None));
-    assert_eq!(records[23].executed, records[29].executed);
-    assert!(records.iter().all(|record| record.executed.joints[0] <= swept(20).joints[0]));
+    let mut answers = [Ok((1..=5).map(swept).collect())].into_iter();
+    let once = |_: &chanter_runtime::Request| answers.next().unwrap_or(Ok(Rows::new()));
+    let (summary, records) = bench.run(&mut bench.enable().unwrap(), &assignment(20, 400), once, |_| ());
+    // The arm stood waiting for the first answer, so plays it whole from tick 4.
+    assert!(records[9].requested.distance(&swept(5)) < 1e-9);
+    assert_eq!((summary.starved_ticks, summary.fault), (10, None));
+    assert_eq!(records[13].executed, records[19].executed);
+    assert!(records.iter().all(|record| record.executed.joints[0] <= swept(5).joints[0]));
 }
 
 #[test]

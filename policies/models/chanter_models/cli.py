@@ -27,7 +27,7 @@ def positive(text: str) -> int:
 # Options that only one family has.
 INTACT_OPTIONS = ("action_stats", "encoder")
 PI05_OPTIONS = ("tokenizer", "padding", "precision", "plain")
-DEFAULT_STEPS = {"intact": 4000, "cofactvla": 10_000}
+DEFAULT_STEPS = {"intact": 4000, "cofactvla": 2500}
 DEFAULT_BATCH = {"intact": 32, "cofactvla": 64}
 
 

@@ -2,11 +2,9 @@
 
 use anyhow::{Context, Result};
 use chanter_drivers::piper::emergency_stop;
-use chanter_drivers::sim::Condition;
 use chanter_runtime::Stop;
 use serde_json::json;
 
-use crate::attempt::idle_scene;
 use crate::claim;
 use crate::launch::{ArmArguments, BusAddress};
 use crate::output::Output;
@@ -25,6 +23,6 @@ fn send(arguments: &ArmArguments) -> Result<()> {
     if matches!(launch.arm.bus, BusAddress::Slcan(_)) {
         claim::stop_holders(Some(launch))?;
     }
-    let mut rig = Rig::open(launch, idle_scene(launch, &Condition::default()), Pace::Real, &Stop::default());
+    let mut rig = Rig::idle(launch, Pace::Real, &Stop::default());
     Ok(emergency_stop(rig.open_bus()?.as_mut(), rig.clock())?)
 }

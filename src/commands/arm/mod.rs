@@ -9,9 +9,7 @@ mod reset;
 mod status;
 
 use anyhow::Result;
-use chanter_drivers::sim::Condition;
 
-use crate::attempt::idle_scene;
 use crate::claim::Claim;
 use crate::launch::{ArmArguments, BusAddress, Launch};
 use crate::output::Output;
@@ -61,7 +59,7 @@ pub fn run(command: &Command, output: Output) -> Result<()> {
 /// The rig, with its bus claimed.
 fn claimed_rig(launch: &Launch) -> Result<Rig<'_>> {
     let pace = if launch.is_simulated() { Pace::Virtual } else { Pace::Real };
-    Ok(Rig::open(launch, idle_scene(launch, &Condition::default()), pace, &Claim::take(launch)?.stop))
+    Ok(Rig::idle(launch, pace, &Claim::take(launch)?.stop))
 }
 
 /// Whether the operator is to be asked. Refuses if so and there is none.

@@ -1,11 +1,9 @@
 //! `chanter arm status`
 
 use anyhow::Result;
-use chanter_drivers::sim::Condition;
 use chanter_runtime::{JOINTS, Stop};
 use serde_json::json;
 
-use crate::attempt::idle_scene;
 use crate::claim;
 use crate::launch::{BusAddress, Launch};
 use crate::output::{Output, table};
@@ -14,9 +12,7 @@ use crate::rig::{Pace, Rig};
 pub fn run(launch: &Launch, output: Output) -> Result<()> {
     // A CAN interface can be listened to beside a run; a serial port cannot.
     let is_shared = matches!(launch.arm.bus, BusAddress::SocketCan(_)) && !claim::holders(Some(launch))?.is_empty();
-    let beside_a_run =
-        || Ok(Rig::open(launch, idle_scene(launch, &Condition::default()), Pace::Real, &Stop::default()));
-    let mut rig = if is_shared { beside_a_run() } else { super::claimed_rig(launch) }?;
+    let mut rig = if is_shared { Rig::idle(launch, Pace::Real, &Stop::default()) } else { super::claimed_rig(launch)? };
     let mut connection = rig.listen()?;
     let health = connection.health(rig.clock())?;
     // With another sender on the bus this sends nothing, and the status is shown without it.

@@ -16,6 +16,8 @@ WORDS = "prefix.embed_tokens.weight"
 # Variances below this, in a patch whose values run from -1 to 1, are grain and JPEG noise, and are not amplified.
 GRAIN = 0.05
 BIN_WAVES = 8
+# How far one channel must stand above both others, as a share of itself.
+VIVID = 0.3
 # The prefix is most of a step's cost, so each is used for several draws of noise.
 DRAWS = 2
 
@@ -26,6 +28,16 @@ def initial(name: str, shape: Shape) -> Tensor:
     if name.endswith((".bias", ".dense.weight")) or name.startswith("prefix") and len(shape) == 1:
         return torch.zeros(shape)
     return torch.ones(shape) if len(shape) == 1 else torch.randn(shape) * 0.6 / math.sqrt(math.prod(shape[1:]))
+
+
+def colour_spots(network: TorchNetwork, images: Tensor) -> Tensor:
+    """For each patch and primary colour: whether any pixel is vividly that colour, and if so where in the view."""
+    levels = (images + 1) / 2
+    vivid = (levels - torch.maximum(levels.roll(1, -3), levels.roll(2, -3))) > VIVID * (levels + 0.1)
+    across = torch.linspace(-2, 2, images.shape[-1], device=images.device)
+    planes = torch.stack(torch.broadcast_tensors(torch.ones_like(across), across, across[:, None]))
+    moments = network.patches(vivid.float()).unflatten(-1, (3, -1)) @ network.patches(planes).unflatten(-1, (3, -1)).mT
+    return (moments / moments[..., :1].clamp(min=3)).flatten(-2)
 
 
 class Learner(nn.Module):
@@ -53,6 +65,7 @@ class Learner(nn.Module):
 
         views, (rows, axes) = example.images.shape[1], example.actions.shape[1:]
         self.sight_probes = nn.Parameter(torch.zeros(instructions, views * sizes.width, 2 * axes))
+        self.spot_probe = nn.Parameter(torch.zeros(sizes.width, 9))
         self.text_probe = nn.Parameter(torch.zeros(sizes.width, (rows + 2) * axes))
 
     def weights(self) -> dict[str, Tensor]:
@@ -90,6 +103,7 @@ class Learner(nn.Module):
         starts = torch.stack([image_tokens + lengths, torch.full_like(lengths, image_tokens)], 1)[:, : 1 + guided]
         return {
             "flow": self.flow_loss(network, batch.actions, caches, groups, starts, opg_scale),
+            "spots": 10 * F.smooth_l1_loss(sights @ self.spot_probe, colour_spots(network, batch.images), beta=0.5),
             "sight": F.smooth_l1_loss(from_sight, known, beta=0.1),
             "text": F.smooth_l1_loss(from_text[:, : known.shape[1]], known, beta=0.1),
             "chunk": F.smooth_l1_loss(from_text[:, known.shape[1] :], batch.actions.flatten(1), beta=0.1),

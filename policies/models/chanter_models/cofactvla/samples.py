@@ -19,7 +19,7 @@ RELATIVE = [axis != "gripper" for axis in AXES]
 SPECIAL_TOKENS = ["<pad>", "<bos>", "<unk>"]
 BINS = range(-1, 256)
 # An axis that hardly moved would otherwise have its noise stretched over the whole range, rad or m.
-LEAST_RANGE = 0.01
+LEAST_RANGE = np.array([0.4] * 6 + [0.04])
 
 
 def shrink(image: Image.Image, size: int) -> Image.Image:
@@ -36,7 +36,7 @@ def prompt(instruction: str, bins: list[int]) -> str:
 
 def word_tokenizer(instructions: list[str]) -> Tokenizer:
     """One token for each bin and each word of the instructions. Any other word is `<unk>`."""
-    words = pre_tokenizers.Sequence([pre_tokenizers.CharDelimiterSplit(mark) for mark in " \n:,;"])
+    words = pre_tokenizers.Sequence([pre_tokenizers.CharDelimiterSplit(mark) for mark in " \n:,;.!?"])
     seen = {word for text in instructions for word, _ in words.pre_tokenize_str(prompt(text, []).lower())}
     tokens = dict.fromkeys([*SPECIAL_TOKENS, *map(str, BINS), *sorted(seen)])
     tokenizer = Tokenizer(models.WordLevel({token: index for index, token in enumerate(tokens)}, unk_token="<unk>"))
@@ -71,7 +71,8 @@ class Samples:
 
     def draw(self, episodes: list[Episode], count: int, random: np.random.Generator, device: str) -> Batch:
         chosen = [episodes[index] for index in random.integers(len(episodes), size=count)]
-        picks = [(episode, random.integers(len(episode.measured), size=1)) for episode in chosen]
+        # Early ticks come up more often: only there does the instruction tell more than the arm's own pose.
+        picks = [(episode, (len(episode.measured) * random.random(1) ** 2).astype(np.int64)) for episode in chosen]
         states = normalise(np.concatenate([episode.measured[tick] for episode, tick in picks]), self.state)
         bins = np.clip(np.floor((states + 1) * 128), BINS[0], BINS[-1]).astype(int).tolist()
         prompts = [prompt(episode.instruction, state) for episode, state in zip(chosen, bins, strict=True)]

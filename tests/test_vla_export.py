@@ -1,0 +1,190 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from chanter_models.cofactvla import graphs
+from harness import VLA_VECTORS, edit_json, export, infer, vla_case
+from onnx.reference import ReferenceEvaluator
+from safetensors.torch import load_file, save_file
+
+TOLERANCE = 5e-4
+CASES = [
+    "full_basic",
+    "full_messy_instruction",
+    "full_state_out_of_range",
+    "opg_only",
+    "plain_basic",
+    "plain_messy_out_of_range",
+]
+STATISTICS = "policy_postprocessor_step_0_unnormalizer_processor.safetensors"
+METHOD = re.compile("opg_|ccr")
+
+
+@pytest.fixture
+def checkpoint():
+    return shutil.copytree(VLA_VECTORS / "checkpoint", Path("checkpoint"))
+
+
+def error_of(bundle, case):
+    return np.abs(np.subtract(infer(bundle, case)["actions"], case["expected"]["actions"])).max()
+
+
+def edit_tensors(path, change):
+    save_file(change(load_file(path)), path)
+
+
+def without(part):
+    return lambda tensors: {name: tensor for name, tensor in tensors.items() if part not in name}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_actions_match_the_reference(vla_bundle, name):
+    assert error_of(vla_bundle, vla_case(name)) < TOLERANCE
+
+
+def test_an_old_checkpoint_without_a_tokenizer_cut_into_many_graphs_is_the_same_policy(checkpoint, monkeypatch, capsys):
+    def old_spelling(name):
+        name = name.removeprefix("model.").replace("vision_tower.", "vision_tower.vision_model.")
+        return name.replace("time_mlp", "action_time_mlp")
+
+    def old_fields(config):
+        renamed = {"opg_scale": "causal_scale", "ccr_top_k": "cdsr_dv"}
+        for name in list(filter(METHOD.search, config)):
+            config[renamed.get(name, name.replace("ccr", "cdsr"))] = config.pop(name)
+
+    tensors = load_file(checkpoint / "model.safetensors")
+    [words] = [name for name in tensors if "embed_tokens" in name]
+    tensors["model.paligemma_with_expert.paligemma.lm_head.weight"] = tensors.pop(words)
+    save_file({old_spelling(name): tensor for name, tensor in tensors.items()}, checkpoint / "model.safetensors")
+    edit_json(checkpoint / "config.json", old_fields)
+    (checkpoint / "tokenizer").rename("elsewhere")
+    assert export(checkpoint, "bundle") == 2
+    assert "--tokenizer" in capsys.readouterr().err
+
+    monkeypatch.setattr(graphs, "MAX_GRAPH_BYTES", 700_000)
+    assert export(checkpoint, "bundle", "--tokenizer", "elsewhere") == 0
+    assert "found CofactVLA" in capsys.readouterr().err
+    assert len(list(Path("bundle").glob("prefix*"))) == 6
+    assert error_of("bundle", vla_case()) < TOLERANCE
+
+
+def test_a_config_without_the_fields_is_plain_and_can_still_be_ablated(checkpoint, capsys):
+    edit_json(
+        checkpoint / "config.json", lambda config: [config.pop(name) for name in list(filter(METHOD.search, config))]
+    )
+    assert export(checkpoint, "bundle") == 0
+    assert "found plain pi0.5" in capsys.readouterr().err
+    assert error_of("bundle", vla_case("plain_basic", options={})) < TOLERANCE
+    assert error_of("bundle", vla_case(settings={"guidance": "opg", "ccr": True})) < TOLERANCE
+
+
+def test_cameras_take_the_datasets_names_and_those_that_it_lacked_are_left_out(checkpoint):
+    def add_cameras(config):
+        for name in ("right_wrist", "empty_camera_0"):
+            config["input_features"][f"observation.images.{name}"] = {"type": "VISUAL", "shape": [3, 224, 224]}
+
+    renames = {
+        f"observation.images.{ours}": f"observation.images.cam_{theirs}"
+        for ours, theirs in [("wrist", "wrist"), ("top", "high")]
+    }
+    edit_json(checkpoint / "config.json", add_cameras)
+    edit_json(
+        checkpoint / "policy_preprocessor.json", lambda file: file["steps"][0]["config"].update(rename_map=renames)
+    )
+    assert export(checkpoint, "bundle") == 0
+    assert json.loads(Path("bundle/bundle.json").read_text())["cameras"] == ["top", "wrist"]
+
+
+def configured(**fields):
+    return lambda folder: edit_json(folder / "config.json", lambda config: config.update(fields))
+
+
+def weights(change):
+    return lambda folder: edit_tensors(folder / "model.safetensors", change)
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (weights(without("expert.model.layers.9.mlp.up")), "lacks the tensor expert.layers.9.mlp.up_proj.weight"),
+        (weights(without("language_model.layers.17.")), "lacks the tensor prefix.layers.17"),
+        (
+            weights(lambda all: all | {"model.action_in_proj.lora_A": torch.ones(1)}),
+            "such as model.action_in_proj.lora_A",
+        ),
+        (weights(lambda all: all | {"model.time_mlp_in.bias": torch.ones(3)}), "the others imply (40,)"),
+        (weights(lambda all: all | {"model.time_mlp_in.bias": torch.full([40], torch.nan)}), "NaN"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"version https"), "cannot read"),
+        (lambda folder: edit_tensors(folder / STATISTICS, without("action.q99")), "no usable action.q99"),
+        (lambda folder: (folder / STATISTICS).unlink(), "cannot read the statistics"),
+        (lambda folder: (folder / "policy_preprocessor.json").unlink(), "policy_preprocessor.json"),
+        (configured(causal_scale=3), "causal_scale = 3 but opg_scale = 2.0"),
+        (configured(opg_scale=0.5), "opg_scale must be 1 or more"),
+        (configured(ccr_layers=[18]), "among 0 to 17"),
+        (configured(ccr_eval_only=False), "CCR in training"),
+        (configured(use_visual_memory=True), "use_visual_memory"),
+        (configured(type="smolvla"), "only pi05"),
+        (configured(input_features=None), "not as LeRobot saves them"),
+    ],
+)
+def test_a_checkpoint_that_is_not_whole_is_refused(checkpoint, damage, words, capsys):
+    damage(checkpoint)
+    assert export(checkpoint, "bundle") == 2
+    assert words in capsys.readouterr().err
+    assert not list(Path().glob("tmp*")) and not Path("bundle").exists()
+
+
+def test_bf16_graphs_match_pytorch_in_onnxs_own_evaluator_and_are_refused_on_the_cpu():
+    assert export(VLA_VECTORS / "checkpoint", "bundle", "--precision", "bf16") == 0
+    check = {name: tensor.numpy() for name, tensor in load_file("bundle/check.safetensors").items()}
+    for name in ("vision", "prefix0", "expert"):
+        model = onnx.load(f"bundle/{name}.onnx")
+        onnx.checker.check_model(model, full_check=True)
+        types = {
+            value.name: value.type.tensor_type.elem_type
+            for value in onnx.shape_inference.infer_shapes(model).graph.value_info
+        }
+        short = {node.op_type for node in model.graph.node if types.get(node.output[0]) == onnx.TensorProto.BFLOAT16}
+        assert "MatMul" in short and not short & {"Softmax", "ReduceMean", "LayerNormalization", "Sin", "Cos"}
+
+        evaluator = ReferenceEvaluator(model)
+        outputs = evaluator.run(None, {key: check[f"{name}.{key}"] for key in evaluator.input_names})
+        for key, found in zip(evaluator.output_names, outputs, strict=True):
+            expected = check[f"{name}.{key}"]
+            assert 0 < np.abs(found - expected).max() < 0.04 * np.abs(expected).max()
+    assert "--precision f32" in infer("bundle", vla_case(), status=2)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"instruction": "put the red cube on the plate " * 40}, "the model has room for 200 tokens"),
+        ({"instruction": "x" * 5_000_000}, "Shorten the instruction"),
+        ({"state": [0] * 6}, "`state` has 6 numbers"),
+        ({"noise": [[0] * 7] * 50}, "50 rows of 32"),
+        ({"options": {"opg_scale": 0}}, "Use 1 for plain"),
+        ({"options": {"ccr_layers": [3]}}, "room for CCR at layers [15, 16]"),
+        ({"options": {"ccr_gamma": 1}}, "ccr_gamma"),
+        ({"settings": {"steps": 0}}, "steps within"),
+    ],
+)
+def test_a_bad_case_is_explained(vla_bundle, changes, words):
+    assert words in infer(vla_bundle, vla_case(**changes), status=2)
+
+
+def test_an_instruction_is_refused_if_any_state_would_not_fit_even_though_this_one_does(vla_bundle):
+    bundle = shutil.copytree(vla_bundle, Path("bundle"))
+    origin = json.loads((bundle / "bundle.json").read_text())["state"]["origin"]
+    # Every bin is 0 there, and so one digit; three digits each make fourteen tokens more.
+    case = vla_case(state=origin)
+    edit_json(bundle / "bundle.json", lambda manifest: manifest["prompt"].update(max_tokens=1))
+    longest = int(re.search(r"can take (\d+) tokens", infer(bundle, case, status=2))[1])
+    edit_json(bundle / "bundle.json", lambda manifest: manifest["prompt"].update(max_tokens=longest - 1))
+    assert "Shorten" in infer(bundle, case, status=2)
+    edit_json(bundle / "bundle.json", lambda manifest: manifest["prompt"].update(max_tokens=longest))
+    assert error_of(bundle, vla_case()) < TOLERANCE
