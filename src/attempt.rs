@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chanter_drivers::sim::{Condition, Scene, Task, TaskKind};
 use chanter_runtime::kinematics::{JointZero, Kinematics};
-use chanter_runtime::{Assignment, Envelope, Goal, seed};
+use chanter_runtime::{Assignment, Envelope, Goal, JointState, seed};
 use chanter_trials::Planned;
 use serde_json::json;
 
@@ -12,33 +12,61 @@ use crate::BadInput;
 use crate::launch::{CameraSource, Launch, PolicySetup, TaskSetup};
 use crate::policy::Description;
 
-/// Each part comes with its name.
-pub struct Attempt<'a> {
+/// A task under a condition, in one layout. Each part comes with its name.
+#[derive(Clone, Copy)]
+pub struct Stage<'a> {
     pub launch: &'a Launch,
-    pub policy: (&'a String, &'a PolicySetup),
     pub task: (&'a String, &'a TaskSetup),
     pub condition: (&'a String, &'a Condition),
     pub layout: usize,
-    layout_seed: u64,
 }
 
-impl<'a> Attempt<'a> {
-    pub fn new(launch: &'a Launch, planned: Planned) -> Self {
-        let listed = "the plan indexes the launch file's lists";
-        Self {
-            launch,
-            policy: launch.policies.get_index(planned.policy).expect(listed),
-            task: launch.tasks.get_index(planned.task).expect(listed),
-            condition: launch.conditions.get_index(planned.condition).expect(listed),
-            layout: planned.layout,
-            layout_seed: planned.layout_seed,
+pub struct Attempt<'a> {
+    pub stage: Stage<'a>,
+    pub policy: (&'a String, &'a PolicySetup),
+}
+
+const LISTED: &str = "the index is into the launch file's list";
+
+impl<'a> Stage<'a> {
+    pub fn new(launch: &'a Launch, task: usize, condition: usize, layout: usize) -> Self {
+        let (task, condition) = (launch.tasks.get_index(task), launch.conditions.get_index(condition));
+        Self { launch, task: task.expect(LISTED), condition: condition.expect(LISTED), layout }
+    }
+
+    pub fn in_layout(self, layout: usize) -> Self {
+        Self { layout, ..self }
+    }
+
+    fn seed(&self) -> u64 {
+        self.launch.plan.layout_seed(self.layout)
+    }
+
+    pub fn instruction(&self) -> String {
+        let (task, choice) = (self.task.1, seed::derive(self.seed(), "wording", 0));
+        task.instruction(task.task.block_in(self.seed()), self.condition.1, choice)
+    }
+
+    /// Where to take the arm first. A real one is wherever it was left, which a policy may never have seen.
+    pub fn start(&self, scene: &Scene) -> Option<JointState> {
+        match self.launch.sees_simulation() {
+            true => Some(scene.layout.start).filter(|_| !self.launch.is_simulated()),
+            false => self.task.1.start,
         }
+    }
+
+    /// Adds what a recording needs, beside the launch file, to be reproduced.
+    pub fn describe(&self, context: &mut serde_json::Value) {
+        context["task"] = json!({"name": self.task.0, "settings": self.task.1.task});
+        context["condition"] = json!({"name": self.condition.0, "settings": self.condition.1});
+        context["seed"] = json!(self.launch.plan.seed);
+        context["layout"] = json!(self.layout);
     }
 
     /// Refused if the limits rule the simulated task out, which would otherwise count against the policy.
     pub fn scene(&self) -> Result<Scene, BadInput> {
         let (limits, task) = (&self.launch.limits, self.task.1.task);
-        let scene = Scene::new(simulated_kinematics(self.launch), task, self.condition.1.clone(), self.layout_seed);
+        let scene = Scene::new(simulated_kinematics(self.launch), task, self.condition.1.clone(), self.seed());
         let (envelope, layout) =
             (Envelope { kinematics: scene.kinematics.clone(), limits: limits.clone() }, &scene.layout);
         // Only a move towards a boundary is refused, so look both ways.
@@ -58,17 +86,23 @@ impl<'a> Attempt<'a> {
             _ => Ok(scene),
         }
     }
+}
+
+impl<'a> Attempt<'a> {
+    pub fn new(launch: &'a Launch, planned: Planned) -> Self {
+        let stage = Stage::new(launch, planned.task, planned.condition, planned.layout);
+        Self { stage, policy: launch.policies.get_index(planned.policy).expect(LISTED) }
+    }
 
     pub fn assignment(&self, scene: &Scene) -> Result<Assignment, BadInput> {
-        let (task, policy) = (self.task.1, self.policy.1);
-        let images = self.launch.cameras.values().zip(&task.goal).map(|(camera, given)| match &camera.source {
+        let (Stage { launch, task: (task_name, task), .. }, policy) = (self.stage, self.policy.1);
+        let images = launch.cameras.values().zip(&task.goal).map(|(camera, given)| match &camera.source {
             CameraSource::Sim(spec) => Some(scene.goal_image(spec)),
             CameraSource::RealSense(_) => given.clone(),
         });
-        let instruction = task.instruction(scene.block, self.condition.1, seed::derive(self.layout_seed, "wording", 0));
+        let instruction = self.stage.instruction();
         let goal = Goal { instruction, images: images.collect() };
-        let needed = self
-            .launch
+        let needed = launch
             .cameras
             .keys()
             .zip(&goal.images)
@@ -77,13 +111,13 @@ impl<'a> Attempt<'a> {
         if let Some((_, (camera, _))) = needed.into_iter().find(|(_, (_, image))| image.is_none()) {
             return Err(BadInput(format!(
                 "the policy `{}` needs a goal image for the camera `{camera}`. Set the goal up, save the views with \
-                 `chanter doctor {} --snapshots goal`, and add goal.{camera} = \"goal/{camera}.png\" under [tasks.{}]",
+                 `chanter episodes goal {} goal`, and add goal.{camera} = \"goal/{camera}.png\" under [tasks.{}]",
                 self.policy.0,
-                self.launch.path.display(),
-                self.task.0
+                launch.path.display(),
+                task_name
             )));
         }
-        let seed = seed::derive(self.layout_seed, "policy", 0);
+        let seed = seed::derive(self.stage.seed(), "policy", 0);
         Ok(Assignment {
             goal: Arc::new(goal),
             seed,
@@ -91,19 +125,14 @@ impl<'a> Attempt<'a> {
             delay: policy.delay,
             timeout: policy.timeout,
             pacing: policy.pacing,
+            operator: None,
         })
     }
 
-    /// What a recording needs, beside the launch file, to be reproduced.
     pub fn context(&self, policy: &Description, executor: &str) -> serde_json::Value {
-        json!({
-            "executor": executor,
-            "policy": {"name": self.policy.0, "settings": policy},
-            "task": {"name": self.task.0, "settings": self.task.1.task},
-            "condition": {"name": self.condition.0, "settings": self.condition.1},
-            "seed": self.launch.plan.seed,
-            "layout": self.layout,
-        })
+        let mut context = json!({"executor": executor, "policy": {"name": self.policy.0, "settings": policy}});
+        self.stage.describe(&mut context);
+        context
     }
 }
 
@@ -113,6 +142,6 @@ pub fn idle_scene(launch: &Launch, condition: &Condition) -> Scene {
     Scene::new(simulated_kinematics(launch), task, condition.clone(), launch.plan.layout_seed(0))
 }
 
-fn simulated_kinematics(launch: &Launch) -> Kinematics {
+pub fn simulated_kinematics(launch: &Launch) -> Kinematics {
     Kinematics::new(launch.arm.model, JointZero::Current)
 }

@@ -10,6 +10,8 @@ use chanter_runtime::Stop;
 use crate::BadInput;
 
 const POLL_MS: i32 = 20;
+/// How many polls an escape sequence may be split over, on its way through SSH.
+const SEQUENCE_POLLS: usize = 4;
 
 /// Refuses early if there would be nobody to ask. `otherwise` says what to do then.
 pub fn require_operator(otherwise: &str) -> Result<(), BadInput> {
@@ -59,7 +61,38 @@ fn next_byte() -> io::Result<Option<u8>> {
     }
 }
 
-/// While this lives, any key requests a stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Key {
+    /// In lower case.
+    Letter(char),
+    Left,
+    Right,
+    Escape,
+    Other,
+}
+
+/// Returns false to request a stop.
+pub type KeyHandler = Box<dyn FnMut(Key) -> bool + Send>;
+
+/// The key that begins with `first`. Esc is told from the start of an arrow by the silence after it.
+fn decode(first: u8, mut next: impl FnMut() -> Option<u8>) -> Key {
+    const ESCAPE: u8 = 0x1B;
+    if first != ESCAPE {
+        return if first.is_ascii() { Key::Letter(first.to_ascii_lowercase().into()) } else { Key::Other };
+    }
+    match next() {
+        None | Some(ESCAPE) => Key::Escape,
+        // Any parameters, such as those of a modifier, come before the final letter.
+        Some(b'[' | b'O') => match std::iter::from_fn(next).take(16).find(|byte| *byte >= b'@') {
+            Some(b'C') => Key::Right,
+            Some(b'D') => Key::Left,
+            _ => Key::Other,
+        },
+        Some(_) => Key::Other,
+    }
+}
+
+/// While this lives, any key requests a stop, unless a handler takes it.
 pub struct StopKey {
     original: libc::termios,
     end: Stop,
@@ -68,7 +101,7 @@ pub struct StopKey {
 
 impl StopKey {
     /// `None` without a terminal, or in the background, where reading it would suspend the process.
-    pub fn arm(stop: &Stop) -> Option<Self> {
+    pub fn arm(stop: &Stop, mut handler: Option<KeyHandler>) -> Option<Self> {
         let mut original = MaybeUninit::uninit();
         // SAFETY: `tcgetattr` fills `original` when it succeeds, and the other calls only read what they are given.
         let original = unsafe {
@@ -87,8 +120,14 @@ impl StopKey {
         let ended = end.clone();
         let thread = thread::spawn(move || {
             while !ended.is_requested() {
-                // A terminal that has gone away is a stop too.
-                if !matches!(next_byte(), Ok(None)) {
+                let soon = || (0..SEQUENCE_POLLS).find_map(|_| next_byte().ok().flatten());
+                let goes_on = match next_byte() {
+                    Ok(None) => true,
+                    Ok(Some(byte)) => handler.as_mut().is_some_and(|handle| handle(decode(byte, soon))),
+                    // A terminal that has gone away is a stop too.
+                    Err(_) => false,
+                };
+                if !goes_on {
                     return stop.request();
                 }
             }
@@ -105,6 +144,29 @@ impl Drop for StopKey {
         unsafe {
             libc::tcflush(libc::STDIN_FILENO, libc::TCIFLUSH);
             libc::tcsetattr(libc::STDIN_FILENO, libc::TCSANOW, &self.original);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Key, decode};
+
+    #[test]
+    fn arrows_are_read_in_each_form_and_no_sequence_leaves_a_letter_behind() {
+        for (bytes, key) in [
+            ("\x1b[C", Key::Right),
+            ("\x1bOD", Key::Left),
+            ("\x1b[1;5C", Key::Right),
+            ("\x1b", Key::Escape),
+            ("\x1bOQ", Key::Other),
+            ("\x1b[15~", Key::Other),
+            ("\x1bq", Key::Other),
+            ("N", Key::Letter('n')),
+        ] {
+            let mut bytes = bytes.bytes();
+            assert_eq!(decode(bytes.next().unwrap(), || bytes.next()), key);
+            assert_eq!(bytes.next(), None);
         }
     }
 }

@@ -3,6 +3,7 @@
 mod attempt;
 mod claim;
 mod commands;
+mod desk;
 mod images;
 mod keyboard;
 mod launch;
@@ -42,7 +43,9 @@ fn main() {
 
     let Err(error) = arguments.command.run(output::Output { json: arguments.json }) else { exit(0) };
     terminal::say(format_args!("error: {error:#}"));
-    let is_input = error.is::<BadInput>() || matches!(error.downcast_ref(), Some(LoadError::Bundle { .. }));
+    let is_input = error.is::<BadInput>()
+        || matches!(error.downcast_ref(), Some(LoadError::Bundle { .. }))
+        || matches!(error.downcast_ref(), Some(chanter_episodes::Error::Input(_)));
     exit(if is_input { 2 } else { 1 })
 }
 

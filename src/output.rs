@@ -57,13 +57,27 @@ impl RunFolder {
         Ok(Self(path.into()))
     }
 
+    /// One that may have files from earlier runs.
+    pub fn continuing(path: PathBuf) -> Self {
+        Self(path)
+    }
+
+    /// A name that no file in it has yet.
+    pub fn unused(&self, stem: &str, extension: &str) -> String {
+        let mut names = (1..)
+            .map(|copy| if copy == 1 { format!("{stem}.{extension}") } else { format!("{stem}-{copy}.{extension}") });
+        names.find(|name| !self.0.join(name).exists()).expect("the names never run out")
+    }
+
     pub fn path(&self) -> &Path {
         &self.0
     }
 
-    /// Finds out now, before anything moves, whether the folder can be made.
+    /// Finds out now, before anything moves, whether the folder can be written.
     pub fn make(&self) -> Result<()> {
-        self.file("any").map(drop)
+        self.file("any")?;
+        let advice = || format!("cannot write in {}; give --out a folder that can be written", self.0.display());
+        tempfile::tempfile_in(&self.0).map(drop).with_context(advice)
     }
 
     /// The path for a new file, with the folders above it made.

@@ -88,18 +88,10 @@ impl<'a> Rig<'a> {
     }
 
     pub fn open_bus(&mut self) -> Result<Box<dyn Bus>> {
-        Ok(match &self.launch.arm.bus {
-            BusAddress::Sim => Box::new(self.wire.take().expect("the simulated bus is opened once")),
-            BusAddress::SocketCan(interface) => Box::new(SocketCan::open(interface).map_err(|error| {
-                anyhow!(
-                    "cannot open the CAN interface {interface}: {error}. Look for it with `ip link`, and bring it up with \
-                     `sudo ip link set {interface} up type can bitrate 1000000`"
-                )
-            })?),
-            BusAddress::Slcan(path) => Box::new(Slcan::open(path).map_err(|error| {
-                anyhow!("cannot open {path}: {error}. Check the path, that nothing else is using it, and that you are in the dialout group")
-            })?),
-        })
+        match self.wire.take() {
+            Some(wire) => Ok(Box::new(wire)),
+            None => open_bus(&self.launch.arm.bus),
+        }
     }
 
     /// Sends nothing.
@@ -177,6 +169,21 @@ impl<'a> Rig<'a> {
         }
         Ok(())
     }
+}
+
+pub fn open_bus(address: &BusAddress) -> Result<Box<dyn Bus>> {
+    Ok(match address {
+        BusAddress::Sim => unreachable!("the simulated bus is opened once, by its rig"),
+        BusAddress::SocketCan(interface) => Box::new(SocketCan::open(interface).map_err(|error| {
+            anyhow!(
+                "cannot open the CAN interface {interface}: {error}. Look for it with `ip link`, and bring it up with \
+                 `sudo ip link set {interface} up type can bitrate 1000000`"
+            )
+        })?),
+        BusAddress::Slcan(path) => Box::new(Slcan::open(path).map_err(|error| {
+            anyhow!("cannot open {path}: {error}. Check the path, that nothing else is using it, and that you are in the dialout group")
+        })?),
+    })
 }
 
 impl Opening {

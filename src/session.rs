@@ -1,8 +1,6 @@
 //! An enabled arm, and the planned moves that commands make with it.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use chanter_drivers::piper::Piper;
@@ -14,12 +12,11 @@ use chanter_runtime::{
 };
 use serde_json::json;
 
-use crate::keyboard::StopKey;
+use crate::keyboard::{self, KeyHandler, StopKey};
 use crate::output::RunFolder;
 use crate::rig::{OpenCamera, Rig};
 use crate::sinks::{self, Sinks};
 
-const FAULT_EPISODE: &str = "fault.mcap";
 /// Sag leaves a joint less than this from its target, rad.
 const ARRIVED: f64 = 0.035;
 
@@ -50,6 +47,30 @@ pub fn plan(envelope: &Envelope, from: JointState, to: JointState, place: &str) 
         .map_err(|obstacle| anyhow!("on the way to {place} {obstacle}, so the arm stays where it is. Check [limits]"))
 }
 
+/// Checks the way to `start`, and asks the operator if told what the arm is `then` going to do.
+pub fn clear_to_move(
+    rig: &Rig,
+    (arm, envelope): (&mut Piper, &Envelope),
+    start: Option<JointState>,
+    then: Option<&String>,
+) -> Result<()> {
+    let pose = survey(rig, arm, envelope)?;
+    start.map(|start| plan(envelope, pose, start, "the start")).transpose()?;
+    let Some(then) = then else { return Ok(()) };
+    let opening = |start: JointState| {
+        format!("move to {} with its gripper {:.0} mm open, and ", in_degrees(&start), start.gripper * 1000.0)
+    };
+    let question = format!(
+        "The arm on {} says that it is at {}.\nIt will {}{then} at up to {:.0} degrees a second.\n\
+         Is that pose right, and the workspace clear?",
+        rig.launch.arm.bus,
+        in_degrees(&pose),
+        start.map(opening).unwrap_or_default(),
+        rig.launch.limits.speed.to_degrees(),
+    );
+    keyboard::confirm(&question, &rig.stop)
+}
+
 impl<'a> Session<'a> {
     pub fn enable(
         rig: &'a Rig<'a>,
@@ -59,12 +80,18 @@ impl<'a> Session<'a> {
         folder: &'a RunFolder,
     ) -> Result<Self> {
         let scheduling = if rig.real_clock().is_some() { claim_real_time() } else { "virtual" };
-        let header = sinks::header(rig.launch, &cameras, &moving_for(0), json!({"scheduling": scheduling}));
+        let header = sinks::header(rig.launch, &cameras, &Assignment::lasting(0), json!({"scheduling": scheduling}));
         Ok(Self { rig, station: rig.enable(arm, envelope, cameras)?, scheduling, network, folder, header })
     }
 
     pub fn go_to(&mut self, pose: JointState, place: &str) -> Result<()> {
         self.follow(plan(self.station.envelope(), self.station.held(), pose, place)?)
+    }
+
+    pub fn go_to_start(&mut self, start: Option<JointState>) -> Result<()> {
+        let Some(start) = start else { return Ok(()) };
+        tracing::info!("moving to the start; any key holds the arm");
+        self.go_to(start, "the start")
     }
 
     pub fn follow(&mut self, approach: Approach) -> Result<()> {
@@ -82,16 +109,17 @@ impl<'a> Session<'a> {
 
     /// Fails if a stop or a fault cuts the move short. The arm is left holding either way.
     pub fn follow_for(&mut self, ticks: u64, mut approach: Approach, mut watch: impl FnMut(&TickRecord)) -> Result<()> {
-        let mut sinks = Sinks::open(self.network, self.folder, FAULT_EPISODE, self.header.clone(), false)?;
+        let mut sinks =
+            Sinks::open(self.network, self.folder, &self.folder.unused("fault", "mcap"), self.header.clone(), None)?;
         let observe = |tick| {
             watch(&tick);
             sinks.take(tick)
         };
         let summary = if self.rig.real_clock().is_some() {
             let (worker, ()) = Worker::spawn(|| anyhow::Ok((Box::new(approach) as Box<dyn Policy>, ())))?;
-            self.run(&worker, &moving_for(ticks), observe)
+            self.run(Some(&worker), &Assignment::lasting(ticks), None, observe)
         } else {
-            lockstep::run(&mut self.station, self.rig.clock(), &mut approach, &moving_for(ticks), observe)
+            lockstep::run(&mut self.station, self.rig.clock(), &mut approach, &Assignment::lasting(ticks), observe)
         };
         let episode =
             sinks.finish(&json!({"fault": summary.fault.as_ref().map(ToString::to_string)}), summary.fault.is_some());
@@ -105,17 +133,18 @@ impl<'a> Session<'a> {
     /// Runs in real time, with the stop key armed.
     pub fn run(
         &mut self,
-        worker: &Worker,
+        worker: Option<&Worker>,
         assignment: &Assignment,
+        keys: Option<KeyHandler>,
         observe: impl FnMut(TickRecord) -> ControlFlow<()>,
     ) -> Summary {
         let clock = self.rig.real_clock().expect("only a real-time rig runs a worker");
-        let _key = StopKey::arm(&self.rig.stop);
+        let _key = StopKey::arm(&self.rig.stop, keys);
         realtime::run(&mut self.station, clock, worker, assignment, observe)
     }
 
     /// The error for a motion that faulted, or whose recording failed. A fault is told first.
-    pub fn conclude(&self, summary: &Summary, episode: Result<Option<&str>>) -> Result<()> {
+    pub fn conclude(&self, summary: &Summary, episode: Result<Option<String>>) -> Result<()> {
         match (&summary.fault, episode) {
             (Some(fault), Ok(Some(episode))) => {
                 bail!(
@@ -126,17 +155,6 @@ impl<'a> Session<'a> {
             (Some(fault), Err(error)) => bail!("motion stopped: {fault}\nAnd {error:#}"),
             (_, episode) => episode.map(drop),
         }
-    }
-}
-
-fn moving_for(ticks: u64) -> Assignment {
-    Assignment {
-        goal: Arc::default(),
-        seed: 0,
-        ticks,
-        delay: Duration::ZERO,
-        timeout: Duration::from_secs(2),
-        pacing: Default::default(),
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use anyhow::Result;
-use chanter_episodes::{Header, Recording};
+use chanter_episodes::{Header, Patience, Recording};
 use chanter_network::{Network, NetworkError};
 use chanter_runtime::{Assignment, Stop, TickRecord};
 use serde_json::{Value, json};
@@ -23,6 +23,7 @@ pub fn open_network(launch: &Launch, stop: &Stop) -> Result<Option<Network>, Net
 pub fn header(launch: &Launch, cameras: &[OpenCamera], assignment: &Assignment, mut context: Value) -> Header {
     context["overrides"] = json!(launch.overrides);
     context["bus"] = json!(launch.arm.bus.to_string());
+    context["gripper_range"] = json!(launch.limits.gripper_range);
     context["devices"] = cameras.iter().map(|open| (open.name.clone(), json!(open.device))).collect();
     Header {
         cameras: cameras.iter().map(|open| (open.name.clone(), open.pinhole)).collect(),
@@ -42,24 +43,24 @@ enum Keeping {
 pub struct Sinks<'a> {
     network: Option<&'a Network>,
     folder: &'a RunFolder,
-    episode: &'a str,
+    episode: String,
     keeping: Keeping,
 }
 
 impl<'a> Sinks<'a> {
-    /// `episode` is the recording's name within `folder`. Unless `record`, it is made only after a fault.
+    /// `episode` is the recording's name within `folder`. Without `record`, it is made only after a fault.
     pub fn open(
         network: Option<&'a Network>,
         folder: &'a RunFolder,
-        episode: &'a str,
+        episode: &str,
         header: Header,
-        record: bool,
+        record: Option<Patience>,
     ) -> Result<Self> {
         let keeping = match record {
-            true => Keeping::Everything(Recording::create(&folder.file(episode)?, header)?),
-            false => Keeping::Recent(header.into(), VecDeque::new()),
+            Some(patience) => Keeping::Everything(Recording::start(&folder.file(episode)?, header, patience)),
+            None => Keeping::Recent(header.into(), VecDeque::new()),
         };
-        Ok(Self { network, folder, episode, keeping })
+        Ok(Self { network, folder, episode: episode.into(), keeping })
     }
 
     /// Breaks when the recording has failed: motion that cannot be recorded should not go on.
@@ -80,18 +81,18 @@ impl<'a> Sinks<'a> {
     }
 
     /// Returns the recording's name within the folder, if there is one.
-    pub fn finish(self, outcome: &Value, faulted: bool) -> Result<Option<&'a str>> {
+    pub fn finish(self, outcome: &Value, faulted: bool) -> Result<Option<String>> {
         let recording = match self.keeping {
             Keeping::Everything(recording) => recording,
             Keeping::Recent(..) if !faulted => return Ok(None),
             Keeping::Recent(header, recent) => {
-                let recording = Recording::create(&self.folder.file(self.episode)?, *header)?;
+                let mut recording = Recording::start(&self.folder.file(&self.episode)?, *header, Patience::Wait);
                 // A failure to write is reported by `finish`.
                 recent.into_iter().all(|tick| recording.record(tick));
                 recording
             }
         };
-        recording.finish(outcome)?;
+        recording.finish(outcome)?.wait()?;
         Ok(Some(self.episode))
     }
 }

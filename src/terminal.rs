@@ -46,12 +46,17 @@ impl Progress {
 
     /// `total` is `None` for work that goes on until it is stopped.
     pub fn new(total: Option<u64>) -> Self {
-        let template = if total.is_some() { "{bar:24} {msg}, {eta} left" } else { "{spinner} {msg}" };
+        let template = if total.is_some() { "{bar:24} {msg}, {eta} left" } else { "{spinner} {wide_msg}" };
         let style = ProgressStyle::with_template(template).expect("the template is valid");
         Self {
             bar: total.map_or_else(ProgressBar::new_spinner, ProgressBar::new).with_style(style),
             last_line: Instant::now(),
         }
+    }
+
+    /// A line that stays above the bar.
+    pub fn note(&self, line: &str) {
+        self.bar.suspend(|| say(format_args!("{line}")));
     }
 
     pub fn show(&mut self, done: u64, message: String) {

@@ -1,10 +1,24 @@
-//! Episodes as MCAP files.
+//! Episodes as MCAP files, and LeRobot datasets made of them.
 //!
-//! A [`Recording`] takes the loop's tick records, and compresses and writes them on its own thread.
-//! `docs/formats.md` describes the file.
+//! A [`Recording`] takes the loop's tick records, and compresses and writes them on its own thread. A [`Reader`] gives
+//! them back tick by tick, from a whole file or one that was cut short. A [`Collection`] is a folder of numbered
+//! episodes, and a [`lerobot::Plan`] turns episodes into a dataset. `docs/formats.md` describes the files.
 
+mod collection;
+mod container;
+mod error;
+pub mod lerobot;
+mod quality;
+mod reader;
 mod recording;
+mod video;
 mod writer;
 
-pub use recording::{Recording, RecordingError};
+pub use collection::{Collection, discard, find, is_discarded, number_of, restore};
+pub use container::seal;
+pub use error::Error;
+pub use quality::Quality;
+pub use reader::{About, Ending, Jpeg, Reader, RecordedTick};
+pub use recording::{Patience, Recording, RecordingError, Saving};
+pub use video::{Codec, Video};
 pub use writer::{FORMAT_VERSION, Header};

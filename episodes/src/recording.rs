@@ -1,56 +1,116 @@
 //! One episode being written in the background.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::thread::{self, JoinHandle};
+use std::thread;
+use std::time::Duration;
 
 use chanter_runtime::TickRecord;
-use crossbeam::channel::{self, Sender};
+use crossbeam::channel::{self, Receiver, Sender, TrySendError};
+use serde_json::Value;
 
 use crate::writer::{EpisodeWriter, Header, WriteError};
 
-/// Three seconds of ticks may wait for the disk.
-const BACKLOG: usize = 30;
+/// Five seconds of ticks may wait for the disk.
+const BACKLOG: usize = 50;
+const TOO_SLOW: &str = "the disk has fallen 5 s behind";
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot record to {}: {cause}. Check that the disk has room and can be written.", path.display())]
+#[error("cannot record to {}: {cause}. Check that the disk has room and can be written, or give --out a faster one.", path.display())]
 pub struct RecordingError {
     path: PathBuf,
     cause: WriteError,
 }
 
+/// What to do when the disk is behind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    /// A virtual clock can wait.
+    Wait,
+    /// A real one cannot, and an episode with a hole in it is no use.
+    GiveUp,
+}
+
 pub struct Recording {
-    path: PathBuf,
     ticks: Sender<TickRecord>,
-    thread: JoinHandle<Result<EpisodeWriter, WriteError>>,
+    outcome: Sender<Value>,
+    patience: Patience,
+    has_given_up: bool,
+    saving: Saving,
+}
+
+/// An episode on its way to the disk.
+pub struct Saving {
+    pub path: PathBuf,
+    result: Receiver<Result<(), WriteError>>,
 }
 
 impl Recording {
-    /// Never replaces a file.
-    pub fn create(path: &Path, header: Header) -> Result<Self, RecordingError> {
-        let failed = |cause: std::io::Error| RecordingError { path: path.into(), cause: cause.into() };
-        let file = File::create_new(path).map_err(failed)?;
-        let (ticks, queued) = channel::bounded(BACKLOG);
-        let write = move || {
-            let mut writer = EpisodeWriter::start(file, &header)?;
-            queued.iter().try_for_each(|tick| writer.write_tick(&tick))?;
-            Ok(writer)
-        };
-        let thread = thread::Builder::new().name("recorder".into()).spawn(write).map_err(failed)?;
-        Ok(Self { path: path.into(), ticks, thread })
+    /// Returns at once; a failure shows at a later tick. Never replaces a file.
+    pub fn start(path: &Path, header: Header, patience: Patience) -> Self {
+        let ((ticks, queued), (outcome, ending)) = (channel::bounded(BACKLOG), channel::bounded(1));
+        let (report, result) = channel::bounded(1);
+        let own = path.to_owned();
+        let body = move || report.send(write(&own, &header, queued, &ending));
+        thread::Builder::new().name("recorder".into()).spawn(body).expect("a thread can be started");
+        Self { ticks, outcome, patience, has_given_up: false, saving: Saving { path: path.into(), result } }
     }
 
-    /// Waits if the disk is behind, so never call it from a thread that keeps time.
-    /// False once writing has failed; [`Self::finish`] then says why.
+    /// False once the recording has failed; [`Self::finish`] then says why.
     #[must_use]
-    pub fn record(&self, tick: TickRecord) -> bool {
-        self.ticks.send(tick).is_ok()
+    pub fn record(&mut self, tick: TickRecord) -> bool {
+        match self.ticks.try_send(tick) {
+            Err(TrySendError::Full(tick)) if self.patience == Patience::Wait => self.ticks.send(tick).is_ok(),
+            sent => {
+                self.has_given_up |= sent.as_ref().is_err_and(TrySendError::is_full);
+                sent.is_ok() && !self.has_given_up
+            }
+        }
     }
 
-    /// Adds the outcome, which marks the episode as complete, and returns once the file is on the disk.
-    pub fn finish(self, outcome: &serde_json::Value) -> Result<(), RecordingError> {
-        drop(self.ticks);
-        let writer = self.thread.join().expect("the recorder does not panic");
-        writer.and_then(|writer| writer.finish(outcome)).map_err(|cause| RecordingError { path: self.path, cause })
+    /// Adds the outcome, which marks the episode as complete. Returns at once.
+    pub fn finish(self, outcome: &Value) -> Result<Saving, RecordingError> {
+        if self.has_given_up {
+            return Err(RecordingError { path: self.saving.path, cause: TOO_SLOW.into() });
+        }
+        // If the writer has gone, waiting gives its reason.
+        self.outcome.send(outcome.clone()).ok();
+        Ok(self.saving)
     }
+}
+
+impl Saving {
+    pub fn is_done(&self) -> bool {
+        !self.result.is_empty()
+    }
+
+    /// Returns once the file is on the disk.
+    pub fn wait(self) -> Result<PathBuf, RecordingError> {
+        /// Longer than a working disk takes over any one episode.
+        const LIMIT: Duration = Duration::from_secs(60);
+        match self.result.recv_timeout(LIMIT).unwrap_or_else(|_| Err("the disk does not answer".into())) {
+            Ok(()) => Ok(self.path),
+            Err(cause) => Err(RecordingError { path: self.path, cause }),
+        }
+    }
+}
+
+fn write(
+    path: &Path,
+    header: &Header,
+    ticks: Receiver<TickRecord>,
+    outcome: &Receiver<Value>,
+) -> Result<(), WriteError> {
+    // The file gets its name only once it has a header, so that a kill never leaves one that cannot be read.
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let (file, unnamed) =
+        tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?.into_parts();
+    // Says that it is being recorded. Not every file system can.
+    file.try_lock().ok();
+    let mut writer = EpisodeWriter::start(file, header)?;
+    unnamed.persist_noclobber(path).map_err(|failure| failure.error)?;
+    ticks.into_iter().try_for_each(|tick| writer.write_tick(&tick))?;
+    writer.finish(&outcome.recv()?)?;
+    Ok(File::open(folder)?.sync_all()?)
 }

@@ -13,6 +13,8 @@ use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 use mcap::records::{MessageHeader, Metadata};
 use serde::Serialize;
 
+use crate::Quality;
+
 /// Raised whenever a reader of the last version would misread the file.
 pub const FORMAT_VERSION: u32 = 1;
 /// A file cut short by a kill loses no more than this many ticks.
@@ -44,7 +46,7 @@ pub(crate) struct EpisodeWriter {
     /// The wall-clock time of the first tick, which later ones count from so that they never go backwards.
     began: Duration,
     first_tick: Option<Time>,
-    ticks: u64,
+    quality: Quality,
     buffer: Vec<u8>,
 }
 
@@ -59,7 +61,7 @@ impl EpisodeWriter {
             jpeg_quality: header.jpeg_quality,
             began: SystemTime::now().duration_since(UNIX_EPOCH)?,
             first_tick: None,
-            ticks: 0,
+            quality: Quality::default(),
             buffer: Vec::new(),
         };
         writer.write_metadata(
@@ -95,6 +97,7 @@ impl EpisodeWriter {
             let Some(image) = image else { continue };
             writer.write_protobuf(&format!("/goal/{name}/image"), now, &writer.compress(name, image, now)?)?;
         }
+        writer.mcap.flush()?;
         Ok(writer)
     }
 
@@ -111,16 +114,18 @@ impl EpisodeWriter {
         if let Some(chunk) = &tick.landed {
             self.write_json("/chunk", "chanter.Chunk", now, chunk)?;
         }
-        self.write_json("/state", "chanter.State", now, &State::from(tick))?;
+        let state = State::from(tick);
+        self.write_json("/state", "chanter.State", now, &state)?;
 
-        self.ticks += 1;
-        if self.ticks.is_multiple_of(FLUSH_TICKS) {
+        self.quality.add(&state, now, tick.observation.frames.iter().map(|frame| on_wall(frame.captured)).collect());
+        if self.quality.frames.is_multiple_of(FLUSH_TICKS) {
             self.mcap.flush()?;
         }
         Ok(())
     }
 
     pub fn finish(mut self, outcome: &serde_json::Value) -> Result<(), WriteError> {
+        self.write_metadata("chanter.quality", [("quality", serde_json::to_string(&self.quality)?)])?;
         self.write_metadata("chanter.outcome", [("outcome", outcome.to_string())])?;
         self.mcap.finish()?;
         Ok(self.mcap.into_inner().into_inner()?.sync_all()?)
@@ -209,7 +214,8 @@ impl EpisodeWriter {
             self.channels.insert(topic.into(), self.mcap.add_channel(schema, topic, encoding, &BTreeMap::new())?);
         }
         let (channel_id, time) = (self.channels[topic], time.as_nanos() as u64);
-        let header = MessageHeader { channel_id, sequence: self.ticks as u32, log_time: time, publish_time: time };
+        let header =
+            MessageHeader { channel_id, sequence: self.quality.frames as u32, log_time: time, publish_time: time };
         self.mcap.write_to_known_channel(&header, &self.buffer)?;
         self.buffer.clear();
         Ok(())

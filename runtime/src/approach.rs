@@ -43,6 +43,27 @@ impl Approach {
         Ok(Self { poses, settling_ticks: ticks(4.0 * limits.lag.as_secs_f64()) })
     }
 
+    /// Through `poses`, one a tick, but slowed down evenly if the limits ask for it. Gives the slowing as well.
+    pub fn replaying(envelope: &Envelope, poses: &[JointState]) -> Result<(Self, f64), String> {
+        let (limits, rate) = (&envelope.limits, f64::from(TICK_HZ));
+        for (tick, pair) in poses.windows(2).enumerate() {
+            // The straight line between two recorded poses cuts the corner where the arm slid along a boundary.
+            let strays = envelope
+                .check_path(&pair[0].joints, &pair[1].joints)
+                .err()
+                .filter(|_| !envelope.nearly_contains(&pair[1].joints));
+            strays.map_or(Ok(()), |obstacle| Err(format!("at tick {} {obstacle}", tick + 1)))?;
+        }
+        let fastest = poses.windows(2).map(|pair| pair[0].distance(&pair[1]) * rate).fold(0.0, f64::max);
+        // Within a hundredth it is the same limit, and rounding.
+        let slowing = Some(fastest / limits.speed).filter(|slowing| *slowing > 1.01).unwrap_or(1.0);
+        let last = poses.len() - 1;
+        let at =
+            |time: f64| poses[(time as usize).min(last)].toward(&poses[(time as usize + 1).min(last)], time.fract());
+        let poses = (0..=(last as f64 * slowing).ceil() as usize).map(|tick| at(tick as f64 / slowing)).collect();
+        Ok((Self { poses, ..Self::through(envelope, &[at(0.0)])? }, slowing))
+    }
+
     pub fn destination(&self) -> JointState {
         self.poses[self.poses.len() - 1]
     }

@@ -1,6 +1,6 @@
 //! What the loop needs from an arm.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Clock, Command, Fault, Time};
 
@@ -12,7 +12,7 @@ pub const AXIS_NAMES: [&str; JOINTS + 1] = ["joint1", "joint2", "joint3", "joint
 /// Joint angles from the base outwards, rad.
 pub type Joints = [f64; JOINTS];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct JointState {
     pub joints: Joints,
     /// Opening between the fingers, m.

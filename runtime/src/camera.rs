@@ -1,11 +1,12 @@
 //! Images, and where they come from.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use nalgebra::{Point2, Point3};
 use serde::{Deserialize, Serialize};
 
-use crate::{Slot, Time};
+use crate::{Fault, Slot, Time};
 
 /// 8-bit RGB, row by row, without padding.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,6 +46,13 @@ pub struct Frame {
 impl Frame {
     pub fn new(image: Image, captured: Time) -> Self {
         Self { image, captured, depth: None, sensor: None }
+    }
+
+    pub fn check_age(&self, camera: &str, now: Time) -> Result<(), Fault> {
+        /// Seven frames missed at 30 Hz.
+        const LIMIT: Duration = Duration::from_millis(250);
+        let age = now.since(self.captured);
+        if age > LIMIT { Err(Fault::StaleCamera { camera: camera.into(), age, limit: LIMIT }) } else { Ok(()) }
     }
 }
 

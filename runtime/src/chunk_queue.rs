@@ -37,6 +37,11 @@ impl ChunkQueue {
         self.chunk = Some(chunk.clone());
     }
 
+    /// Forgets its chunk, and goes on from `from`.
+    pub fn clear(&mut self, from: JointState) {
+        (self.chunk, self.reference) = (None, from);
+    }
+
     pub fn reference(&self) -> JointState {
         self.reference
     }
@@ -61,12 +66,7 @@ impl ChunkQueue {
         };
         let step = SERVO_PERIOD.as_secs_f64();
         let next = self.reference.toward(&rows[0], step / (step + due.since(time).as_secs_f64()));
-        // The longest step from which braking stops within `distance`.
-        let change = envelope.limits.acceleration * step * step;
-        let stoppable = |distance: f64| {
-            let longest = (2.0 * change * distance.abs() + change * change / 4.0).sqrt() - change / 2.0;
-            longest.min(distance.abs()).copysign(distance)
-        };
+        let stoppable = |distance| envelope.limits.stoppable(distance);
         let joints = std::array::from_fn(|joint| {
             let here = commanded.joints[joint];
             let (low, high) = rows

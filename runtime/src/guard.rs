@@ -4,7 +4,7 @@
 //! Braking is therefore always available as the next step, whatever is asked for.
 
 use nalgebra::Vector6;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Envelope, Fault, JointState, SERVO_PERIOD};
 
@@ -31,13 +31,24 @@ impl Command {
 }
 
 /// The number of servo steps in which each rule changed the motion.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Interventions {
     pub speed: u64,
     pub acceleration: u64,
     /// Joint limits, the workspace, the table and the base.
     pub boundary: u64,
     pub lead: u64,
+}
+
+impl Interventions {
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            speed: self.speed - earlier.speed,
+            acceleration: self.acceleration - earlier.acceleration,
+            boundary: self.boundary - earlier.boundary,
+            lead: self.lead - earlier.lead,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

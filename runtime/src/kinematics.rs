@@ -11,6 +11,8 @@ pub type Pose = Isometry3<f64>;
 
 /// Flange to fingertips along the flange's z, m. The fingers open along its y.
 pub const TOOL_LENGTH: f64 = 0.1358;
+/// Weighs a radian of the tool's rotation against a metre of its travel.
+pub(crate) const LEVER: f64 = 0.2;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -135,19 +137,23 @@ impl Kinematics {
         self.base_from_flange(joints) * flange_from_tool()
     }
 
+    /// The tool's twist for a unit of speed in each joint.
+    pub(crate) fn jacobian(&self, joints: &Joints) -> Matrix6<f64> {
+        let links = self.base_from_links(joints);
+        let tool = links[JOINTS - 1] * flange_from_tool();
+        Matrix6::from_columns(&links.map(|link| {
+            let axis = link.rotation * Vector3::z();
+            twist(axis.cross(&(tool.translation.vector - link.translation.vector)), axis)
+        }))
+    }
+
     /// The joints within their ranges that put the tool at a pose, found from `near` by damped least
     /// squares, and so on the same branch. `None` if that does not get within 0.01 mm.
     pub fn solve(&self, base_from_tool: &Pose, near: &Joints) -> Option<Joints> {
         const TOLERANCE: f64 = 1e-5;
-        /// Weighs a radian of rotation error against a metre of position error.
-        const LEVER: f64 = 0.2;
         let mut joints = self.clamp(near);
         for _ in 0..200 {
-            let links = self.base_from_links(&joints);
-            let tool = links[JOINTS - 1] * flange_from_tool();
-            let twist = |linear: Vector3<f64>, angular: Vector3<f64>| {
-                Vector6::from_iterator(linear.iter().copied().chain(angular.iter().map(|part| part * LEVER)))
-            };
+            let tool = self.base_from_tool(&joints);
             let error = twist(
                 base_from_tool.translation.vector - tool.translation.vector,
                 (base_from_tool.rotation * tool.rotation.inverse()).scaled_axis(),
@@ -155,10 +161,7 @@ impl Kinematics {
             if error.norm() < TOLERANCE {
                 return Some(joints);
             }
-            let jacobian = Matrix6::from_columns(&links.map(|link| {
-                let axis = link.rotation * Vector3::z();
-                twist(axis.cross(&(tool.translation.vector - link.translation.vector)), axis)
-            }));
+            let jacobian = self.jacobian(&joints);
             // Damping that shrinks with the error is calm far away and at singularities, yet converges fast.
             let damping = Matrix6::identity() * (0.5 * error.norm_squared() + 1e-7);
             let step = (jacobian.tr_mul(&jacobian) + damping).cholesky()?.solve(&jacobian.tr_mul(&error));
@@ -166,6 +169,10 @@ impl Kinematics {
         }
         None
     }
+}
+
+fn twist(linear: Vector3<f64>, angular: Vector3<f64>) -> Vector6<f64> {
+    Vector6::from_iterator(linear.iter().copied().chain(angular.iter().map(|part| part * LEVER)))
 }
 
 pub fn flange_from_tool() -> Translation3<f64> {

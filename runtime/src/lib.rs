@@ -2,7 +2,7 @@
 //!
 //! A [`Station`] owns an [`Arm`] behind the [`Guard`], and some [`Camera`]s. Ten times a second its tick
 //! observes and asks a [`Policy`] for rows; a hundred times a second its servo interpolates them, passes the
-//! result through the guard and sends it. Both are step functions of the time, driven either by
+//! result through the guard and sends it; an [`Operator`] can steer the servo instead. Both are step functions of the time, driven either by
 //! [`realtime::run`] on threads or by [`lockstep::run`] on a virtual clock.
 
 mod approach;
@@ -10,10 +10,13 @@ mod arm;
 mod camera;
 mod chunk_queue;
 mod fault;
+mod follower;
 mod guard;
+mod jog;
 pub mod kinematics;
 mod limits;
 pub mod lockstep;
+mod operator;
 mod policy;
 pub mod priority;
 pub mod realtime;
@@ -33,6 +36,7 @@ pub use camera::{Camera, Depth, Frame, Image, Pinhole, SensorStamp, StreamedCame
 pub use fault::Fault;
 pub use guard::{Command, Guard, Interventions};
 pub use limits::{Envelope, Limits};
+pub use operator::{Control, Input, Jog, Operator, Order};
 pub use policy::{ActionChunk, Diagnostics, Goal, MAX_ROWS, Observation, Policy, PolicyError, Request, Rows};
 pub use servo::Mode;
 pub use slot::Slot;

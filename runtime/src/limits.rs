@@ -5,7 +5,7 @@ use std::time::Duration;
 use nalgebra::Point3;
 
 use crate::kinematics::{Kinematics, TOOL_LENGTH};
-use crate::{JOINTS, Joints};
+use crate::{JOINTS, Joints, SERVO_PERIOD};
 
 /// Positions are in the base frame, m. The defaults are slow enough for a first run on a real arm.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +50,13 @@ impl Limits {
         /// Covers sag and the age of feedback, rad.
         const MARGIN: f64 = 0.02;
         self.speed * self.lag.as_secs_f64() + MARGIN
+    }
+
+    /// The longest servo step from which braking stops within `distance`.
+    pub(crate) fn stoppable(&self, distance: f64) -> f64 {
+        let change = self.acceleration * SERVO_PERIOD.as_secs_f64().powi(2);
+        let longest = (2.0 * change * distance.abs() + change * change / 4.0).sqrt() - change / 2.0;
+        longest.min(distance.abs()).copysign(distance)
     }
 }
 
@@ -123,13 +130,20 @@ impl Envelope {
         self.margins(joints).0.iter().all(|margin| *margin >= 0.0)
     }
 
+    /// To within a millimetre, or a milliradian.
+    pub(crate) fn nearly_contains(&self, joints: &Joints) -> bool {
+        self.margins(joints).0.iter().all(|margin| *margin >= -1e-3)
+    }
+
     /// Checks the whole straight line between two poses, and says in words what is in its way.
     pub fn check_path(&self, from: &Joints, to: &Joints) -> Result<(), String> {
-        // No joint has more than 2π to go, so a step moves the tool by a few millimetres at most.
-        const STEPS: u32 = 2000;
+        /// Moves the tool by about a millimetre, rad.
+        const STEP: f64 = 0.002;
+        let steps =
+            from.iter().zip(to).map(|(from, to)| ((to - from).abs().min(10.0) / STEP) as u32).max().unwrap_or(0) + 1;
         let mut before = self.margins(from);
-        for step in 1..=STEPS {
-            let fraction = f64::from(step) / f64::from(STEPS);
+        for step in 1..=steps {
+            let fraction = f64::from(step) / f64::from(steps);
             let after = self.margins(&std::array::from_fn(|joint| from[joint] + (to[joint] - from[joint]) * fraction));
             match before.crossed_by(&after) {
                 Some(boundary @ ..SPATIAL) => {

@@ -5,7 +5,7 @@ use std::io;
 /// SCHED_FIFO priorities, above the kernel's threaded interrupts (50) and below its watchdogs (99).
 #[derive(Clone, Copy, Debug)]
 pub enum Priority {
-    /// A simulated device, which stands in for hardware that never waits for the host.
+    /// An operator's device, or a simulated one, which stands in for hardware that never waits for the host.
     Device = 70,
     Tick = 79,
     Servo = 80,

@@ -21,10 +21,11 @@ const START_MARGIN: Duration = Duration::from_millis(20);
 const OBSERVER_BACKLOG: usize = 50;
 
 /// Runs one motion and leaves the arm holding. `observe` runs on the calling thread and may be slow.
+/// Only a motion that an operator steers throughout can do without a worker.
 pub fn run(
     station: &mut Station,
     clock: MonotonicClock,
-    worker: &Worker,
+    worker: Option<&Worker>,
     assignment: &Assignment,
     mut observe: impl FnMut(TickRecord) -> ControlFlow<()>,
 ) -> Summary {
@@ -96,7 +97,7 @@ fn keep_tick_time(
     mut tick: Tick,
     clock: MonotonicClock,
     assignment: &Assignment,
-    worker: &Worker,
+    worker: Option<&Worker>,
     records: &Sender<TickRecord>,
     end: &Stop,
 ) -> Summary {
@@ -112,7 +113,7 @@ fn keep_tick_time(
 
         let (mut record, request) = tick.step(index, now);
         record.lateness = late;
-        if let Some(request) = request {
+        if let Some((request, worker)) = request.zip(worker) {
             worker.submit(request, assignment.delay, tick.links().clone());
         }
         summary.count(&record);

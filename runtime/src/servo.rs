@@ -2,17 +2,20 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::chunk_queue::ChunkQueue;
+use crate::follower::Follower;
 use crate::policy::Answer;
 use crate::time::SERVO_PHASE;
-use crate::{Arm, Command, Diagnostics, Fault, Guard, Interventions, JOINTS, JointState, Slot, Stop, Time};
+use crate::{
+    Arm, Command, Control, Diagnostics, Fault, Guard, Interventions, JOINTS, JointState, Operator, Slot, Stop, Time,
+};
 
 /// An arm that trails its target by the whole lead for this long is blocked or frozen.
 const SATURATION_LIMIT: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
     Running,
@@ -26,6 +29,8 @@ pub enum Mode {
 #[derive(Clone, Debug)]
 pub(crate) struct ServoReport {
     pub mode: Mode,
+    pub control: Control,
+    pub epoch: u64,
     pub fault: Option<Fault>,
     pub measured: JointState,
     pub requested: JointState,
@@ -55,14 +60,16 @@ impl ServoLinks {
     }
 }
 
-/// One epoch of motion. However it ends, dropping it leaves the arm holding.
+/// One motion. However it ends, dropping it leaves the arm holding.
 pub(crate) struct Servo<'a> {
     arm: &'a mut dyn Arm,
     guard: &'a mut Guard,
     stop: Stop,
-    epoch: u64,
+    /// The station's, which never repeats.
+    epoch: &'a mut u64,
     links: ServoLinks,
     queue: ChunkQueue,
+    follower: Option<Follower>,
     saturated_since: Option<Time>,
     report: ServoReport,
 }
@@ -72,14 +79,19 @@ impl<'a> Servo<'a> {
         arm: &'a mut dyn Arm,
         guard: &'a mut Guard,
         stop: Stop,
-        epoch: u64,
+        epoch: &'a mut u64,
+        operator: Option<Operator>,
         measured: JointState,
         queue: impl FnOnce(JointState) -> ChunkQueue,
     ) -> Self {
         guard.restart(&measured);
         let from = *guard.command().target();
+        let mut follower = operator.map(|operator| Follower::new(operator, from));
+        *epoch += 1;
         let report = ServoReport {
             mode: Mode::Running,
+            control: follower.as_mut().map_or(Control::Policy, Follower::listen),
+            epoch: *epoch,
             fault: None,
             measured,
             requested: from,
@@ -88,7 +100,7 @@ impl<'a> Servo<'a> {
             answer: None,
         };
         let queue = queue(from);
-        Self { arm, guard, stop, epoch, links: ServoLinks::default(), queue, saturated_since: None, report }
+        Self { arm, guard, stop, epoch, links: ServoLinks::default(), queue, follower, saturated_since: None, report }
     }
 
     pub fn links(&self) -> &ServoLinks {
@@ -114,7 +126,6 @@ impl<'a> Servo<'a> {
         }
         let command = self.guard.command();
         self.send(&command, reading.measured.as_ref());
-        self.report.requested = self.queue.reference();
         self.report.executed = *command.target();
         self.report.interventions = self.guard.interventions();
         self.links.reports.put(self.report.clone());
@@ -128,16 +139,48 @@ impl<'a> Servo<'a> {
     }
 
     fn follow(&mut self, now: Time) -> Result<(), Fault> {
-        if let Some(mut answer) = self.links.answers.take().filter(|answer| answer.chunk.epoch == self.epoch) {
+        let control = self.follower.as_mut().map_or(Control::Policy, Follower::listen);
+        self.hand_over(control);
+        let commanded = *self.guard.command().target();
+        let wanted;
+        (wanted, self.report.requested) = match &mut self.follower {
+            Some(follower) if control != Control::Policy => {
+                (follower.advance(&commanded, self.guard.envelope()), follower.requested)
+            }
+            _ => {
+                self.take_answer(now)?;
+                (self.queue.advance(now + SERVO_PHASE, &commanded, self.guard.envelope()), self.queue.reference())
+            }
+        };
+        let command = self.guard.step(&wanted, &self.report.measured)?;
+        self.check_following(now, &command)
+    }
+
+    /// Whoever steers next starts from a hold, and the policy from a new epoch.
+    fn hand_over(&mut self, control: Control) {
+        let before = std::mem::replace(&mut self.report.control, control);
+        let is_still = |control| matches!(control, Control::Waiting | Control::Paused);
+        let swapped = (before == Control::Policy) != (control == Control::Policy);
+        if !is_still(before) && (is_still(control) || swapped) {
+            self.guard.hold(Some(&self.report.measured));
+            self.follower.iter_mut().for_each(|follower| follower.rest_at(self.guard.command().target()));
+        }
+        if swapped {
+            *self.epoch += 1;
+            (self.report.epoch, self.report.answer) = (*self.epoch, None);
+            self.queue.clear(*self.guard.command().target());
+        }
+    }
+
+    fn take_answer(&mut self, now: Time) -> Result<(), Fault> {
+        if let Some(mut answer) = self.links.answers.take().filter(|answer| answer.chunk.epoch == *self.epoch) {
             if let Some(fault) = answer.fault {
                 return Err(fault);
             }
             self.queue.take_up(&mut answer.chunk, now);
             self.report.answer = Some((answer, now));
         }
-        let wanted = self.queue.advance(now + SERVO_PHASE, self.guard.command().target(), self.guard.envelope());
-        let command = self.guard.step(&wanted, &self.report.measured)?;
-        self.check_following(now, &command)
+        Ok(())
     }
 
     fn check_following(&mut self, now: Time, command: &Command) -> Result<(), Fault> {

@@ -1,23 +1,25 @@
 //! A tick as it is published and recorded.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::{Diagnostics, Interventions, JointState, Mode, TickRecord};
+use crate::{Control, Diagnostics, Interventions, JointState, Mode, TickRecord};
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct State {
-    tick: u64,
-    mode: Mode,
+    pub tick: u64,
+    pub mode: Mode,
+    #[serde(default)]
+    pub control: Control,
     #[serde(flatten)]
-    measured: JointState,
-    requested: JointState,
-    executed: JointState,
-    starved: bool,
-    lateness_ms: f64,
-    inference_ms: Option<f64>,
-    diagnostics: Option<Diagnostics>,
-    interventions: Interventions,
-    fault: Option<String>,
+    pub measured: JointState,
+    pub requested: JointState,
+    pub executed: JointState,
+    pub starved: bool,
+    pub lateness_ms: f64,
+    pub inference_ms: Option<f64>,
+    pub diagnostics: Option<Diagnostics>,
+    pub interventions: Interventions,
+    pub fault: Option<String>,
 }
 
 impl From<&TickRecord> for State {
@@ -25,6 +27,7 @@ impl From<&TickRecord> for State {
         Self {
             tick: record.observation.tick,
             mode: record.mode,
+            control: record.control,
             measured: record.observation.measured,
             requested: record.requested,
             executed: record.executed,

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::chunk_queue::ChunkQueue;
 use crate::servo::Servo;
 use crate::tick::Tick;
-use crate::{Arm, Camera, Clock, Envelope, Fault, Goal, Guard, JointState};
+use crate::{Arm, Camera, Clock, Envelope, Fault, Goal, Guard, JointState, Operator};
 
 /// Asks the arm to hold, from any thread or a signal handler. It cannot be taken back.
 #[derive(Clone, Debug, Default)]
@@ -62,6 +62,16 @@ pub struct Assignment {
     /// An answer that takes longer is a fault.
     pub timeout: Duration,
     pub pacing: Pacing,
+    /// Someone who steers, or may take over.
+    pub operator: Option<Operator>,
+}
+
+impl Assignment {
+    /// With no goal, for a motion that is planned in advance or steered by hand.
+    pub fn lasting(ticks: u64) -> Self {
+        let (delay, timeout) = (Duration::ZERO, Duration::from_secs(2));
+        Self { goal: Arc::default(), seed: 0, ticks, delay, timeout, pacing: Pacing::default(), operator: None }
+    }
 }
 
 pub struct Station {
@@ -119,10 +129,17 @@ impl Station {
     ) -> Result<(Servo<'a>, Tick<'a>), Fault> {
         let measured = self.measure(clock)?;
         let start = clock.now() + margin;
-        self.epoch += 1;
         let (speed, queue) = (self.envelope().limits.speed, |from| ChunkQueue::new(start, assignment.pacing, from));
-        let servo = Servo::new(self.arm.as_mut(), &mut self.guard, self.stop.clone(), self.epoch, measured, queue);
+        let servo = Servo::new(
+            self.arm.as_mut(),
+            &mut self.guard,
+            self.stop.clone(),
+            &mut self.epoch,
+            assignment.operator.clone(),
+            measured,
+            queue,
+        );
         let (links, report) = (servo.links().clone(), servo.report().clone());
-        Ok((servo, Tick::new(&mut self.cameras, assignment, self.epoch, start, speed, links, report)))
+        Ok((servo, Tick::new(&mut self.cameras, assignment, start, speed, links, report)))
     }
 }

@@ -8,12 +8,10 @@ use serde::Serialize;
 
 use crate::servo::{ServoLinks, ServoReport};
 use crate::{
-    ActionChunk, Assignment, Camera, Diagnostics, Fault, Interventions, JointState, Mode, Observation, Pacing, Request,
-    Rows, TICK_PERIOD, Time, seed,
+    ActionChunk, Assignment, Camera, Control, Diagnostics, Fault, Interventions, JointState, Mode, Observation, Pacing,
+    Request, Rows, TICK_PERIOD, Time, seed,
 };
 
-/// Seven frames missed at 30 Hz.
-const FRAME_AGE_LIMIT: Duration = Duration::from_millis(250);
 /// The executed poses that a request carries.
 const HISTORY_TICKS: usize = 32;
 /// Left in a chunk when the next is expected, in case that takes longer than the last.
@@ -37,8 +35,9 @@ pub struct TickRecord {
     pub time: Time,
     pub lateness: Duration,
     pub mode: Mode,
+    pub control: Control,
     pub observation: Observation,
-    /// The pose that the policy wanted at this tick.
+    /// The pose that the policy or the operator wanted at this tick.
     pub requested: JointState,
     /// The pose that the guard let through for this tick.
     pub executed: JointState,
@@ -54,7 +53,6 @@ pub struct TickRecord {
 pub(crate) struct Tick<'a> {
     cameras: &'a mut [(Arc<str>, Box<dyn Camera>)],
     assignment: &'a Assignment,
-    epoch: u64,
     start: Time,
     /// The guard's limit, rad/s.
     speed: f64,
@@ -70,14 +68,13 @@ impl<'a> Tick<'a> {
     pub fn new(
         cameras: &'a mut [(Arc<str>, Box<dyn Camera>)],
         assignment: &'a Assignment,
-        epoch: u64,
         start: Time,
         speed: f64,
         links: ServoLinks,
         report: ServoReport,
     ) -> Self {
         let executed = VecDeque::with_capacity(HISTORY_TICKS);
-        Self { cameras, assignment, epoch, start, speed, links, report, executed, awaited: None, delay_ticks: 0 }
+        Self { cameras, assignment, start, speed, links, report, executed, awaited: None, delay_ticks: 0 }
     }
 
     pub fn due(&self, tick: u64) -> Time {
@@ -86,6 +83,7 @@ impl<'a> Tick<'a> {
 
     pub fn step(&mut self, tick: u64, now: Time) -> (TickRecord, Option<Request>) {
         if let Some(report) = self.links.reports.take() {
+            self.awaited.take_if(|_| report.epoch != self.report.epoch);
             self.report = report;
         }
         let frames = self.cameras.iter_mut().map(|(_, camera)| camera.newest(now)).collect();
@@ -99,7 +97,10 @@ impl<'a> Tick<'a> {
         let mut request = None;
         if let Some(fault) = self.stale_camera(&observation, now).or_else(|| self.overdue_answer(now)) {
             self.links.faults.put(fault);
-        } else if self.report.mode == Mode::Running && self.awaited.is_none() && self.is_time_to_ask(tick) {
+        } else if (self.report.mode, self.report.control) == (Mode::Running, Control::Policy)
+            && self.awaited.is_none()
+            && self.is_time_to_ask(tick)
+        {
             self.awaited = Some(tick);
             request = Some(self.request(observation.clone()));
         }
@@ -111,6 +112,7 @@ impl<'a> Tick<'a> {
             time: now,
             lateness: now.since(self.due(tick)),
             mode: self.report.mode,
+            control: self.report.control,
             observation,
             requested: self.report.requested,
             executed: self.report.executed,
@@ -149,10 +151,7 @@ impl<'a> Tick<'a> {
     }
 
     fn stale_camera(&self, observation: &Observation, now: Time) -> Option<Fault> {
-        self.cameras.iter().zip(&observation.frames).find_map(|((name, _), frame)| {
-            let age = now.since(frame.captured);
-            (age > FRAME_AGE_LIMIT).then(|| Fault::StaleCamera { camera: name.clone(), age, limit: FRAME_AGE_LIMIT })
-        })
+        self.cameras.iter().zip(&observation.frames).find_map(|((name, _), frame)| frame.check_age(name, now).err())
     }
 
     fn overdue_answer(&self, now: Time) -> Option<Fault> {
@@ -178,7 +177,7 @@ impl<'a> Tick<'a> {
 
     fn request(&self, observation: Observation) -> Request {
         Request {
-            epoch: self.epoch,
+            epoch: self.report.epoch,
             seed: seed::derive(self.assignment.seed, "request", observation.tick),
             goal: self.assignment.goal.clone(),
             executed: self.executed.iter().copied().collect(),

@@ -9,9 +9,10 @@ use serde_json::json;
 
 use crate::output::Output;
 
-const EXAMPLES: [(&str, &str); 7] = [
+const EXAMPLES: [(&str, &str); 8] = [
     ("demo.toml", include_str!("../../launch/demo.toml")),
     ("piper.toml", include_str!("../../launch/piper.toml")),
+    ("teleop.toml", include_str!("../../launch/teleop.toml")),
     ("calibration.toml", include_str!("../../launch/calibration.toml")),
     ("expert.toml", include_str!("../../launch/expert.toml")),
     ("demonstrations.toml", include_str!("../../launch/demonstrations.toml")),

@@ -6,11 +6,13 @@ mod completions;
 mod deploy;
 mod doctor;
 mod emulate;
+mod episodes;
 mod infer;
 mod init;
 mod run;
 mod setup;
 mod stop;
+mod teleop;
 mod trials;
 
 use anyhow::Result;
@@ -33,6 +35,11 @@ pub enum Command {
     Run(run::Arguments),
     /// Run every policy on every task, condition and layout, and report success rates
     Trials(trials::Arguments),
+    /// Steer the arm by hand, and record episodes
+    Teleop(teleop::Arguments),
+    /// List, discard, replay or export recorded episodes
+    #[command(subcommand)]
+    Episodes(episodes::Command),
     /// Make running stations hold
     Stop(stop::Arguments),
     /// Look at, park, reset, stop or commission the arm
@@ -63,6 +70,8 @@ impl Command {
             Self::Completions(arguments) => completions::run(&arguments),
             Self::Run(arguments) => run::run(&arguments, output),
             Self::Trials(arguments) => trials::run(&arguments, output),
+            Self::Teleop(arguments) => teleop::run(&arguments, output),
+            Self::Episodes(arguments) => episodes::run(&arguments, output),
             Self::Infer(arguments) => infer::run(&arguments, output),
             Self::Emulate(arguments) => emulate::run(&arguments, output),
         }

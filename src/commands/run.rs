@@ -1,18 +1,21 @@
 //! `chanter run`
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::thread;
 
 use anyhow::{Result, bail};
 use chanter_drivers::sim::Judge;
+use chanter_episodes::Patience;
 use chanter_policies::Shelf;
-use chanter_runtime::{Assignment, JointState, Summary, TICK_HZ, Worker};
+use chanter_runtime::{Assignment, Control, Summary, TICK_HZ, Worker};
 use chanter_trials::Planned;
 use serde_json::json;
 
 use super::index_of;
 use crate::attempt::Attempt;
 use crate::claim::Claim;
+use crate::desk::Desk;
 use crate::launch::{BusAddress, CameraSetup, Launch, LaunchArguments};
 use crate::output::{Output, RunFolder};
 use crate::policy::Loaded;
@@ -70,16 +73,14 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let launch = &arguments.launch.read()?;
     let attempt = Attempt::new(launch, arguments.choose(launch)?);
     let folder = RunFolder::choose(arguments.out.as_deref(), &launch.path)?;
-    let scene = attempt.scene()?;
+    let scene = attempt.stage.scene()?;
     let ticks = (arguments.seconds.unwrap_or(MAX_SECONDS) * f64::from(TICK_HZ)).round() as u64;
-    let assignment = Assignment { ticks, ..attempt.assignment(&scene)? };
-    let sees_simulation = launch.cameras.values().all(CameraSetup::is_simulated);
-    // A real arm is wherever it was left, which the policy may never have seen.
-    let start = if sees_simulation {
-        Some(scene.layout.start).filter(|_| !launch.is_simulated())
-    } else {
-        attempt.task.1.start
-    };
+    // Without a terminal there is no key to take over with.
+    let teleop = launch.teleop.as_ref().filter(|_| io::stdin().is_terminal());
+    let desk = teleop.map(|setup| Desk::open(launch, setup, false)).transpose()?.flatten();
+    let operator = desk.as_ref().map(|desk| desk.operator.clone());
+    let (assignment, start) =
+        (Assignment { ticks, operator, ..attempt.assignment(&scene)? }, attempt.stage.start(&scene));
     let must_ask = launch.arm.bus != BusAddress::Sim && !arguments.yes;
     if must_ask {
         keyboard::require_operator("Pass --yes to move a real arm without being asked")?;
@@ -103,29 +104,29 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     });
     let ((worker, description), (network, cameras, (mut arm, envelope))) = (loaded?, opened?);
     rig.check_calibration(&envelope, &cameras)?;
-    let pose = session::survey(&rig, &mut arm, &envelope)?;
-    start.map(|start| session::plan(&envelope, pose, start, "the start")).transpose()?;
-    if must_ask {
-        keyboard::confirm(&question(&attempt, &pose, start), &claim.stop)?;
-    }
+    let blind = launch.cameras.values().any(CameraSetup::is_simulated);
+    let warning = if blind { ", whose cameras are simulated and cannot see what is really there," } else { "" };
+    let then = format!("follow the policy `{}`{warning}", attempt.policy.0);
+    session::clear_to_move(&rig, (&mut arm, &envelope), start, must_ask.then_some(&then))?;
     folder.make()?;
 
     let mut header = sinks::header(launch, &cameras, &assignment, attempt.context(&description, "realtime"));
     header.context["firmware"] = json!(arm.identity().firmware.to_string());
     let mut session = Session::enable(&rig, (arm, envelope), cameras, network.as_ref(), &folder)?;
     header.context["scheduling"] = json!(session.scheduling);
-    if let Some(start) = start {
-        tracing::info!("moving to the start; any key holds the arm");
-        session.go_to(start, "the start")?;
-    }
+    session.go_to_start(start)?;
+    desk.iter().for_each(|desk| tracing::info!("t takes over and hands back. Meanwhile: {}", desk.help()));
 
-    let mut sinks = Sinks::open(network.as_ref(), &folder, "episode.mcap", header, launch.recording)?;
+    let mut sinks =
+        Sinks::open(network.as_ref(), &folder, "episode.mcap", header, launch.recording.then_some(Patience::GiveUp))?;
     let (mut judge, mut progress) =
-        (sees_simulation.then(Judge::default), Progress::new(arguments.seconds.map(|_| ticks)));
-    let summary = session.run(&worker, &assignment, |tick| {
+        (launch.sees_simulation().then(Judge::default), Progress::new(arguments.seconds.map(|_| ticks)));
+    let summary = session.run(Some(&worker), &assignment, desk.as_ref().map(Desk::takeover_keys), |tick| {
         judge.iter_mut().for_each(|judge| rig.simulation.show(judge));
         let done = tick.observation.tick + 1;
-        progress.show(done, format!("tick {done}{}; any key holds the arm", distance_left(judge.as_ref())));
+        let keys =
+            if tick.control == Control::Policy { "any key holds the arm" } else { "YOU HAVE THE ARM; t hands back" };
+        progress.show(done, format!("tick {done}{}; {keys}", distance_left(judge.as_ref())));
         sinks.take(tick)
     });
     drop(progress);
@@ -156,29 +157,11 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     session.conclude(&summary, episode).and(saved)?;
     if summary.unobserved_ticks > 0 {
         bail!(
-            "the disk was too slow, and the recording lacks {} ticks. Record to a faster one with --out",
+            "the terminal or the network was too slow, and the recording lacks {} ticks. Run it again",
             summary.unobserved_ticks
         );
     }
     Ok(())
-}
-
-fn question(attempt: &Attempt, pose: &JointState, start: Option<JointState>) -> String {
-    let launch = attempt.launch;
-    let opening = |start: JointState| {
-        format!("move to {} with its gripper {:.0} mm open, and ", session::in_degrees(&start), start.gripper * 1000.0)
-    };
-    let blind = launch.cameras.values().any(CameraSetup::is_simulated);
-    format!(
-        "The arm on {} says that it is at {}.\nIt will {}follow the policy `{}` at up to {:.0} degrees a second.{}\n\
-         Is that pose right, and the workspace clear?",
-        launch.arm.bus,
-        session::in_degrees(pose),
-        start.map(opening).unwrap_or_default(),
-        attempt.policy.0,
-        launch.limits.speed.to_degrees(),
-        if blind { " Its cameras are simulated: it cannot see what is really there." } else { "" },
-    )
 }
 
 fn distance_left(judge: Option<&Judge>) -> String {
@@ -193,7 +176,6 @@ impl Arguments {
             condition: index_of("condition", &self.condition, &launch.conditions)?,
             policy: index_of("policy", &self.policy, &launch.policies)?,
             layout: self.layout,
-            layout_seed: launch.plan.layout_seed(self.layout),
         })
     }
 }

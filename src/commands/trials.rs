@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use chanter_drivers::sim::Judge;
+use chanter_episodes::Patience;
 use chanter_network::Network;
 use chanter_policies::Shelf;
 use chanter_runtime::{Latencies, SERVO_PERIOD, lockstep};
@@ -58,7 +59,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
         bail!(BadInput(format!("{problem}. Set arm.bus and each camera's source to \"sim\", or use `chanter run`")));
     }
     let distinct = launch.plan.trials().filter(|trial| (trial.condition, trial.policy) == (0, 0));
-    distinct.take(SCENES_CHECKED_FIRST).try_for_each(|trial| Attempt::new(launch, trial).scene().map(drop))?;
+    distinct.take(SCENES_CHECKED_FIRST).try_for_each(|trial| Attempt::new(launch, trial).stage.scene().map(drop))?;
     let folder = RunFolder::choose(arguments.out.as_deref(), &launch.path)?;
     let (mut contenders, mut shelf) = (Vec::new(), Shelf::default());
     for (name, setup) in &launch.policies {
@@ -116,17 +117,24 @@ impl Study<'_> {
     /// `None` if a stop cut it short, which is no result.
     fn run_trial(&mut self, attempt: &Attempt, contender: &mut Contender, index: usize) -> Result<Option<Trial>> {
         let launch = self.launch;
-        let mut rig = Rig::open(launch, attempt.scene()?, Pace::Virtual, &self.claim.stop);
+        let mut rig = Rig::open(launch, attempt.stage.scene()?, Pace::Virtual, &self.claim.stop);
         let (cameras, simulation) = (rig.open_cameras()?, rig.simulation.clone());
         let (arm, envelope) = rig.connect()?;
         rig.check_calibration(&envelope, &cameras)?;
-        let assignment = attempt.assignment(simulation.scene())?;
+        let assignment = attempt.assignment(&simulation.scene())?;
         let header = sinks::header(launch, &cameras, &assignment, attempt.context(&contender.description, "lockstep"));
         let mut station = rig.enable(arm, envelope, cameras)?;
 
-        let [task, condition, policy] = [attempt.task.0, attempt.condition.0, attempt.policy.0].map(String::clone);
-        let episode = format!("episodes/{index:05}-{task}-{condition}-{policy}-layout{}.mcap", attempt.layout);
-        let mut sinks = Sinks::open(self.network.as_ref(), &self.folder, &episode, header, launch.recording)?;
+        let [task, condition, policy] =
+            [attempt.stage.task.0, attempt.stage.condition.0, attempt.policy.0].map(String::clone);
+        let episode = format!("episodes/{index:05}-{task}-{condition}-{policy}-layout{}.mcap", attempt.stage.layout);
+        let mut sinks = Sinks::open(
+            self.network.as_ref(),
+            &self.folder,
+            &episode,
+            header,
+            launch.recording.then_some(Patience::Wait),
+        )?;
         let mut judge = Judge::default();
         let observe = |tick| -> ControlFlow<()> {
             simulation.show(&mut judge);
@@ -142,7 +150,7 @@ impl Study<'_> {
             task,
             condition,
             policy,
-            layout: attempt.layout,
+            layout: attempt.stage.layout,
             success: verdict.success && summary.fault.is_none(),
         };
         let mut entry = json!(trial);

@@ -32,9 +32,13 @@ impl ArmArguments {
     /// Only the arm and its limits: a moved bundle must not keep it from being parked. Unknown keys stay, to be
     /// reported, because `[limit]` must not mean the default limits.
     pub fn read(&self) -> Parsed<Launch> {
-        self.read_part(|table| {
-            keep(table, |key| ["name", "arm", "limits", "sim"].contains(&key) || !KEYS.contains(&key))
-        })
+        self.read_part(keep_arm)
+    }
+
+    /// The same of a launch file that was recorded with its overrides. The arm is simulated, unless `--set` says.
+    pub fn read_recorded(&self, text: &str, mut overrides: Vec<String>) -> Parsed<Launch> {
+        overrides.extend(["arm.bus=sim".into()].into_iter().chain(self.set.clone()));
+        resolve(&Source::new("the episode's launch.toml".as_ref(), text.into(), &overrides)?, keep_arm)
     }
 
     /// Only the bus: no other mistake may stand between a user and a stop.
@@ -59,10 +63,18 @@ impl ArmArguments {
                 &self.set,
             )?,
         };
-        let mut table = source.parse()?;
-        trim(&mut table);
-        Launch::resolve(&source, &table)
+        resolve(&source, trim)
     }
+}
+
+fn resolve(source: &Source, trim: impl Fn(&mut DeTable)) -> Parsed<Launch> {
+    let mut table = source.parse()?;
+    trim(&mut table);
+    Launch::resolve(source, &table)
+}
+
+fn keep_arm(table: &mut DeTable) {
+    keep(table, |key| ["name", "arm", "limits", "sim"].contains(&key) || !KEYS.contains(&key));
 }
 
 fn keep(table: &mut DeTable, wanted: impl Fn(&str) -> bool) {

@@ -1,6 +1,7 @@
 //! The arm and its limits.
 
 use std::fmt;
+use std::path::Path;
 
 use chanter_drivers::piper::EmulatorSettings;
 use chanter_runtime::Limits;
@@ -15,6 +16,20 @@ pub enum BusAddress {
     Sim,
     SocketCan(String),
     Slcan(String),
+}
+
+impl BusAddress {
+    /// A relative path is relative to `base`.
+    pub(super) fn parse(text: &str, base: &Path) -> Option<Self> {
+        // The kernel's rule for the name of an interface.
+        let is_interface = (1..16).contains(&text.len()) && !text.contains(['/', ':', ' ']);
+        match text.strip_prefix("slcan:") {
+            _ if text.eq_ignore_ascii_case("sim") => Some(Self::Sim),
+            Some(path) if !path.is_empty() => Some(Self::Slcan(base.join(path).display().to_string())),
+            None if is_interface && !text.to_lowercase().starts_with("simul") => Some(Self::SocketCan(text.into())),
+            _ => None,
+        }
+    }
 }
 
 impl fmt::Display for BusAddress {
@@ -37,20 +52,9 @@ pub struct ArmSetup {
 pub fn arm(root: &Section, limits: &Limits) -> Parsed<ArmSetup> {
     let arm = root.section("arm", &["bus", "model"])?;
     let text = arm.require("bus", arm.text("bus")?, "\"sim\" under [arm]")?.trim();
-    // The kernel's rule for the name of an interface.
-    let is_interface = (1..16).contains(&text.len()) && !text.contains(['/', ':', ' ']);
-    let is_interface = is_interface && !text.to_lowercase().starts_with("simul");
-    let bus = match text.strip_prefix("slcan:") {
-        _ if text.eq_ignore_ascii_case("sim") => BusAddress::Sim,
-        Some(path) if !path.is_empty() => BusAddress::Slcan(arm.base_of("bus").join(path).display().to_string()),
-        None if is_interface => BusAddress::SocketCan(text.into()),
-        _ => {
-            return Err(arm.error_at(
-                "bus",
-                "arm.bus must be \"sim\", a CAN interface such as \"can0\", or \"slcan:/dev/ttyACM0\"",
-            ));
-        }
-    };
+    let bus = BusAddress::parse(text, arm.base_of("bus")).ok_or_else(|| {
+        arm.error_at("bus", "arm.bus must be \"sim\", a CAN interface such as \"can0\", or \"slcan:/dev/ttyACM0\"")
+    })?;
     let model = arm.choice("model", &MODELS)?.unwrap_or_default();
 
     let (sim, default) = (root.section("sim", &["lag_ms", "sag", "zero_slip_deg"])?, EmulatorSettings::default());

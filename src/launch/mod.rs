@@ -8,6 +8,7 @@ mod policy;
 mod section;
 mod source;
 mod study;
+mod teleop;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -29,6 +30,7 @@ use section::{Parsed, Section};
 pub use section::{called, spellings, suggest};
 use source::Source;
 pub use study::TaskSetup;
+pub use teleop::{TeleopDevice, TeleopSetup};
 
 use crate::BadInput;
 
@@ -46,6 +48,7 @@ const KEYS: &[&str] = &[
     "tasks",
     "conditions",
     "trials",
+    "teleop",
 ];
 /// Forty times the largest study planned for.
 const MAX_TRIALS: usize = 1_000_000;
@@ -79,6 +82,7 @@ pub struct Launch {
     pub tasks: IndexMap<String, TaskSetup>,
     pub conditions: IndexMap<String, Condition>,
     pub plan: Plan,
+    pub teleop: Option<TeleopSetup>,
 }
 
 impl LaunchArguments {
@@ -136,6 +140,7 @@ impl Launch {
             listen: listen(&root)?,
             recording: recording.flag("enabled")?.unwrap_or(true),
             jpeg_quality,
+            teleop: teleop::teleop(&root, &arm.bus)?,
             arm,
             limits,
             cameras,
@@ -158,7 +163,12 @@ impl Launch {
 
     /// Whether nothing in the rig is real.
     pub fn is_simulated(&self) -> bool {
-        self.arm.bus == BusAddress::Sim && self.cameras.values().all(CameraSetup::is_simulated)
+        self.arm.bus == BusAddress::Sim && self.sees_simulation()
+    }
+
+    /// Whether no camera is real.
+    pub fn sees_simulation(&self) -> bool {
+        self.cameras.values().all(CameraSetup::is_simulated)
     }
 }
 

@@ -49,6 +49,9 @@ pub fn tasks(
     const KEYS: &[&str] = &["kind", "block", "instruction", "rephrasings", "seconds", "tolerance", "goal", "start"];
     let tasks = root.named("tasks", KEYS)?.into_iter().map(|(name, task)| {
         let kind = task.choice("kind", &KINDS)?.or_else(|| called(&name, &KINDS));
+        let is_simulated = cameras.values().all(CameraSetup::is_simulated);
+        // On a real table a task is whatever its instruction says.
+        let kind = kind.or((!is_simulated && task.has("instruction")).then_some(TaskKind::Reach));
         let kind = task.require("kind", kind, &format!("\"{}\"", spellings(&KINDS).join("\" or \"")))?;
         let (instruction, seconds) = match kind {
             TaskKind::Reach => ("move the gripper to where the goal images show it", 5.0),
@@ -57,7 +60,7 @@ pub fn tasks(
             TaskKind::GoTo => ("go to the {block} block", 6.0),
             TaskKind::Pick => ("pick up the {block} block", 10.0),
         };
-        if cameras.values().all(CameraSetup::is_simulated) {
+        if is_simulated {
             task.forbid(&["start", "goal"], "a simulated scene, whose layout gives it")?;
         }
         let block = match kind.names_a_block() {

@@ -19,9 +19,6 @@ pub struct Planned {
     pub condition: usize,
     pub policy: usize,
     pub layout: usize,
-    /// Depends on nothing but the study's seed and `layout`, so adding a policy or a condition changes no
-    /// other trial.
-    pub layout_seed: u64,
 }
 
 impl Plan {
@@ -29,6 +26,7 @@ impl Plan {
         self.tasks * self.conditions * self.policies * self.layouts
     }
 
+    /// Depends on nothing else, so adding a policy or a condition changes no other trial.
     pub fn layout_seed(&self, layout: usize) -> u64 {
         seed::derive(self.seed, "layout", layout as u64)
     }
@@ -39,7 +37,7 @@ impl Plan {
             let (index, policy) = (index / self.policies, index % self.policies);
             let (index, condition) = (index / self.conditions, index % self.conditions);
             let (layout, task) = (index / self.tasks, index % self.tasks);
-            Planned { task, condition, policy, layout, layout_seed: self.layout_seed(layout) }
+            Planned { task, condition, policy, layout }
         })
     }
 }

@@ -18,7 +18,7 @@ const POLL_PERIOD: Duration = Duration::from_millis(2);
 const QUERY_WAIT: Duration = Duration::from_millis(200);
 const QUERY_TRIES: usize = 3;
 /// A flood of frames must not keep the servo from its step. The arm sends 30 in one.
-const FRAMES_PER_POLL: usize = 4096;
+pub(super) const FRAMES_PER_POLL: usize = 4096;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {

@@ -14,7 +14,7 @@ const FAST_LIMIT: Duration = Duration::from_millis(100);
 /// The drivers report at 40 Hz, or at 10 Hz by another account.
 const SLOW_LIMIT: Duration = Duration::from_millis(350);
 /// No joint of any model can be further than this from zero, 0.001 degree.
-const PLAUSIBLE_ANGLE: i32 = 200_000;
+pub(super) const PLAUSIBLE_ANGLE: i32 = 200_000;
 
 /// Five times what a falling joint covers between two frames, 0.001 degree.
 const JUMP: i32 = 15_000;

@@ -14,7 +14,8 @@ pub enum GoalImages {
 }
 
 /// The default is the standard condition. Goal images are taken under the same condition as the trial.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Condition {
     /// Extra objects, in shapes and colours that the standard scene lacks.
     pub distractors: usize,

@@ -31,13 +31,15 @@ pub struct Expert {
     drift: Vector6<f64>,
     /// The pose for each tick of a task that moves a block, planned at the first.
     script: Vec<JointState>,
+    /// The epoch and the layout that the script is for, and its first tick.
+    planned: Option<((u64, u64), u64)>,
 }
 
 impl Expert {
     /// `noise`, from 0 to 1, makes a reach wander, so that its demonstrations show how to recover.
     pub fn new(simulation: Simulation, limits: &Limits, noise: f64) -> Self {
         let stride = 0.9 * limits.speed / f64::from(TICK_HZ);
-        Self { simulation, stride, noise, drift: Vector6::zeros(), script: Vec::new() }
+        Self { simulation, stride, noise, drift: Vector6::zeros(), script: Vec::new(), planned: None }
     }
 
     fn reach(&mut self, request: &Request) -> Rows {
@@ -100,10 +102,12 @@ impl Policy for Expert {
         if matches!(self.simulation.scene().task.kind, TaskKind::Reach | TaskKind::GoTo) {
             return Ok(self.reach(request));
         }
-        if self.script.is_empty() {
+        let (now, occasion) = (request.observation.tick, (request.epoch, self.simulation.scene().layout.seed));
+        if self.planned.take_if(|(planned_for, _)| *planned_for != occasion).is_some() || self.script.is_empty() {
             self.script = self.plan(request.commanded()).ok_or("the block is out of the expert's reach")?;
         }
-        let (next, last) = (request.observation.tick as usize + 1, self.script.len() - 1);
+        let (_, began) = *self.planned.get_or_insert((occasion, now));
+        let (next, last) = ((now - began) as usize + 1, self.script.len() - 1);
         Ok((next..next + HORIZON).map(|tick| self.script[tick.min(last)]).collect())
     }
 }

@@ -41,8 +41,7 @@ pub struct Scene {
 impl Scene {
     pub fn new(kinematics: Kinematics, task: Task, condition: Condition, layout_seed: u64) -> Self {
         let mut layout = Layout::draw(layout_seed, task.kind, condition.distractors, &kinematics);
-        let drawn = seed::derive(layout_seed, "block", 0) % Block::ALL.len() as u64;
-        let block = task.block.unwrap_or(Block::ALL[drawn as usize]);
+        let block = task.block_in(layout_seed);
         if task.kind.names_a_block() {
             let spot = layout.objects[block as usize].position();
             let over = tool_at(&kinematics, &Point3::new(spot.x, spot.y, HOVER_HEIGHT), bearing(&spot));

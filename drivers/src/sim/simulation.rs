@@ -26,6 +26,7 @@ enum Mover {
 }
 
 struct World {
+    scene: Arc<Scene>,
     mover: Mover,
     physics: Physics,
     placard: Option<MountedPlacard>,
@@ -36,7 +37,6 @@ struct World {
 /// A handle on one running scene; clones share it. The control threads reach it only over the wire.
 #[derive(Clone)]
 pub struct Simulation {
-    scene: Arc<Scene>,
     world: Arc<Mutex<World>>,
 }
 
@@ -56,12 +56,19 @@ impl Simulation {
     }
 
     fn new(scene: Scene, mover: Mover, arm: &JointState) -> Self {
-        let physics = Physics::new(&scene.layout.objects, &scene.kinematics.base_from_flange(&arm.joints), arm.gripper);
-        Self { scene: Arc::new(scene), world: Arc::new(Mutex::new(World { mover, physics, placard: None, due: None })) }
+        let (physics, scene) = (physics_of(&scene, arm), Arc::new(scene));
+        Self { world: Arc::new(Mutex::new(World { scene, mover, physics, placard: None, due: None })) }
     }
 
-    pub fn scene(&self) -> &Scene {
-        &self.scene
+    pub fn scene(&self) -> Arc<Scene> {
+        self.lock().scene.clone()
+    }
+
+    /// Puts the objects as another scene has them. The arm and the cameras stay as they are.
+    pub fn rearrange(&self, scene: Scene) {
+        let physics = physics_of(&scene, &self.state().arm);
+        let world = &mut *self.lock();
+        (world.scene, world.physics) = (Arc::new(scene), physics);
     }
 
     pub fn put_placard(&self, placard: Option<MountedPlacard>) {
@@ -70,12 +77,12 @@ impl Simulation {
 
     /// Shows the judge the world as it is now.
     pub fn show(&self, judge: &mut Judge) {
-        judge.watch(&self.scene, &self.state());
+        judge.watch(&self.scene(), &self.state());
     }
 
     /// A camera that draws a frame whenever it is asked for one, as lockstep needs.
     pub fn camera(&self, spec: &CameraSpec) -> DrawingCamera {
-        DrawingCamera { view: View::new(spec, &self.scene), simulation: self.clone() }
+        DrawingCamera { view: View::new(spec, &self.scene()), simulation: self.clone() }
     }
 
     pub(super) fn state(&self) -> WorldState {
@@ -89,7 +96,7 @@ impl Simulation {
 
     /// Takes every step that is due by `now`, and says when the next one is.
     pub(super) fn advance_to(&self, now: Time) -> Time {
-        let World { mover, physics, due, .. } = &mut *self.lock();
+        let World { scene, mover, physics, due, .. } = &mut *self.lock();
         let due = due.get_or_insert(now);
         while *due <= now {
             let (joints, (opening, effort)) = match mover {
@@ -102,7 +109,7 @@ impl Simulation {
                     (pose.joints, (pose.gripper, 1.0))
                 }
             };
-            physics.step(&self.scene.kinematics.base_from_flange(&joints), opening, effort);
+            physics.step(&scene.kinematics.base_from_flange(&joints), opening, effort);
             *due += Emulator::STEP;
         }
         *due
@@ -113,6 +120,10 @@ impl Simulation {
     }
 }
 
+fn physics_of(scene: &Scene, arm: &JointState) -> Physics {
+    Physics::new(&scene.layout.objects, &scene.kinematics.base_from_flange(&arm.joints), arm.gripper)
+}
+
 pub struct DrawingCamera {
     simulation: Simulation,
     view: View,
@@ -120,7 +131,7 @@ pub struct DrawingCamera {
 
 impl DrawingCamera {
     pub(super) fn capture(&mut self, now: Time) -> Frame {
-        Frame::new(self.view.draw(&self.simulation.scene, &self.simulation.state()), now)
+        Frame::new(self.view.draw(&self.simulation.scene(), &self.simulation.state()), now)
     }
 }
 

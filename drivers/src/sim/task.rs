@@ -1,5 +1,6 @@
 //! What is to be done in a scene, and whether it was.
 
+use chanter_runtime::seed;
 use serde::{Deserialize, Serialize};
 
 use super::layout::BLOCK_SIZE;
@@ -48,13 +49,21 @@ impl Block {
     pub const ALL: [Self; 3] = [Self::Red, Self::Green, Self::Blue];
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     pub kind: TaskKind,
     /// How near the tool must be to its goal, or the block to the middle of the pad, m.
     pub tolerance: f64,
     /// `None` draws one for each layout.
     pub block: Option<Block>,
+}
+
+impl Task {
+    /// The one that the task is about, in the layout with this seed.
+    pub fn block_in(&self, layout_seed: u64) -> Block {
+        let drawn = Block::ALL[seed::derive(layout_seed, "block", 0) as usize % Block::ALL.len()];
+        if self.kind.names_a_block() { self.block.unwrap_or(drawn) } else { Block::Red }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

@@ -205,14 +205,7 @@ impl<F: FnMut(&chanter_runtime::Request) -> Result<Rows, PolicyError>> Policy fo
 }
 
 pub fn assignment(ticks: u64, delay_ms: u64) -> Assignment {
-    Assignment {
-        goal: Arc::default(),
-        seed: 0,
-        ticks,
-        delay: Duration::from_millis(delay_ms),
-        timeout: Duration::from_secs(2),
-        pacing: Default::default(),
-    }
+    Assignment { delay: Duration::from_millis(delay_ms), ..Assignment::lasting(ticks) }
 }
 
 /// Where `sweep` wants the arm at a tick: joint 1 turns at 0.3 rad/s.

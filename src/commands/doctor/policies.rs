@@ -43,11 +43,8 @@ pub fn check(checks: &mut Checks, rig: &Rig, cameras: &mut [OpenCamera]) {
     for (policy, name, setup, bundle) in learned {
         let label = &format!("policy {name}");
         for task in 0..launch.tasks.len() {
-            let attempt = Attempt::new(
-                launch,
-                Planned { task, condition: 0, policy, layout: 0, layout_seed: launch.plan.layout_seed(0) },
-            );
-            checks.require(label, attempt.scene().and_then(|scene| attempt.assignment(&scene)));
+            let attempt = Attempt::new(launch, Planned { task, condition: 0, policy, layout: 0 });
+            checks.require(label, attempt.stage.scene().and_then(|scene| attempt.assignment(&scene)));
         }
         let Some((mut policy, description)) = checks.require(label, Loaded::load(&mut shelf, name, setup)) else {
             continue;

@@ -1,0 +1,228 @@
+//! An episode read back, in memory that does not grow with its length.
+
+use std::collections::{HashMap, VecDeque};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use chanter_runtime::{Image, State};
+use foxglove::Decode;
+use foxglove::messages::{CameraCalibration, CompressedImage};
+use mcap::read::{LinearReader, parse_record};
+use mcap::records::{Record, op};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::container::{Container, Span};
+use crate::{Error, FORMAT_VERSION, Quality};
+
+type Problem = Box<dyn std::error::Error>;
+
+#[derive(Clone, Debug)]
+pub struct Jpeg(pub Vec<u8>);
+
+impl Jpeg {
+    pub fn decode(&self) -> Result<Image, Error> {
+        let image = image::load_from_memory(&self.0)
+            .map_err(|error| Error::Input(format!("a recorded image is damaged: {error}")))?
+            .into_rgb8();
+        Ok(Image { width: image.width(), height: image.height(), rgb: image.into_raw() })
+    }
+}
+
+pub struct RecordedTick {
+    pub state: State,
+    /// In the order of the episode's cameras.
+    pub images: Vec<Jpeg>,
+}
+
+/// How an episode ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Success,
+    Failure,
+    /// Finished, and not judged.
+    Unmarked,
+    /// By a signal or `chanter stop`.
+    Stopped,
+    Fault,
+    /// Its writer was killed, or is still at work.
+    Incomplete,
+}
+
+/// All of an episode but its ticks.
+#[derive(Clone, Debug, Default)]
+pub struct About {
+    pub path: PathBuf,
+    pub cameras: Vec<String>,
+    /// Each camera's width and height.
+    pub sizes: Vec<[u32; 2]>,
+    pub instruction: String,
+    pub context: Value,
+    pub launch: String,
+    pub outcome: Option<Value>,
+    pub quality: Quality,
+}
+
+impl About {
+    /// Reads every tick only if the file does not end with their summary.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let mut reader = Reader::open(path)?;
+        let mut rest = Reader::before_ticks(path)?;
+        if rest.skim().map_err(|problem| damaged(path, &problem))? {
+            return Ok(Self { sizes: reader.about.sizes, ..rest.about });
+        }
+        while reader.next_tick()?.is_some() {}
+        Ok(reader.about)
+    }
+
+    pub fn ending(&self) -> Ending {
+        let Some(outcome) = &self.outcome else { return Ending::Incomplete };
+        // A trial or an operator gives a success, and a run the simulator's verdict.
+        match outcome["success"].as_bool().or(outcome["verdict"]["success"].as_bool()) {
+            _ if outcome["fault"].is_string() => Ending::Fault,
+            // Only a key ends a run that has no time limit.
+            _ if outcome["stopped"] == true && outcome.get("verdict").is_none() => Ending::Stopped,
+            Some(true) => Ending::Success,
+            Some(false) => Ending::Failure,
+            None => Ending::Unmarked,
+        }
+    }
+}
+
+pub struct Reader {
+    /// Its outcome and quality are whole only after the last tick.
+    pub about: About,
+    /// For each camera, the goal image if the episode has one.
+    pub goals: Vec<Option<Jpeg>>,
+    container: Container,
+    topics: HashMap<u16, String>,
+    /// The images of the tick being read, and when they were captured.
+    frames: Vec<Option<(Jpeg, Duration)>>,
+    ticks: VecDeque<RecordedTick>,
+    has_header: bool,
+}
+
+fn damaged(path: &Path, problem: &Problem) -> Error {
+    Error::about(path, format_args!("it cannot be read: {problem}"))
+}
+
+impl Reader {
+    fn before_ticks(path: &Path) -> Result<Self, Error> {
+        let (about, container) = (About { path: path.into(), ..About::default() }, Container::open(path)?);
+        let (goals, topics, frames, ticks) = Default::default();
+        Ok(Self { about, goals, container, topics, frames, ticks, has_header: false })
+    }
+
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let mut reader = Self::before_ticks(path)?;
+        let is_ready = |reader: &Self| {
+            reader.has_header && !reader.about.sizes.contains(&[0, 0]) && !reader.about.launch.is_empty()
+        };
+        while !is_ready(&reader) && reader.read_record().map_err(|problem| damaged(path, &problem))? {}
+        if reader.has_header { Ok(reader) } else { Err(Error::about(path, "it is not a Chanter episode")) }
+    }
+
+    pub fn next_tick(&mut self) -> Result<Option<RecordedTick>, Error> {
+        while self.ticks.is_empty() && self.read_record().map_err(|problem| damaged(&self.about.path, &problem))? {}
+        Ok(self.ticks.pop_front())
+    }
+
+    /// Reads all but the ticks, and says whether their quality was there.
+    fn skim(&mut self) -> Result<bool, Problem> {
+        while let Some(span) = self.container.next_record()? {
+            if span.opcode != op::CHUNK {
+                self.take(span)?;
+            }
+        }
+        Ok(self.about.quality.frames > 0)
+    }
+
+    /// False at the end.
+    fn read_record(&mut self) -> Result<bool, Problem> {
+        let Some(span) = self.container.next_record()? else {
+            return if self.container.ends_early() { Err("a record in it is damaged".into()) } else { Ok(false) };
+        };
+        self.take(span).map(|()| true)
+    }
+
+    fn take(&mut self, span: Span) -> Result<(), Problem> {
+        if ![op::METADATA, op::ATTACHMENT, op::CHUNK].contains(&span.opcode) {
+            return Ok(());
+        }
+        match parse_record(span.opcode, &self.container.body(span)?)? {
+            Record::Metadata(record) => {
+                let field = |key: &str| record.metadata.get(key).ok_or(format!("its {} has no {key}", record.name));
+                match &*record.name {
+                    "chanter.episode" if *field("format")? != FORMAT_VERSION.to_string() => {
+                        return Err(format!(
+                            "it is format {}, and this Chanter reads format {FORMAT_VERSION}",
+                            field("format")?
+                        )
+                        .into());
+                    }
+                    "chanter.episode" => {
+                        self.about.cameras = serde_json::from_str(field("cameras")?)?;
+                        (self.about.instruction, self.about.context) =
+                            (field("instruction")?.clone(), field("context")?.parse()?);
+                        let count = self.about.cameras.len();
+                        (self.about.sizes, self.goals, self.frames) =
+                            (vec![[0, 0]; count], vec![None; count], vec![None; count]);
+                        self.has_header = true;
+                    }
+                    "chanter.quality" => self.about.quality = serde_json::from_str(field("quality")?)?,
+                    "chanter.outcome" => self.about.outcome = Some(field("outcome")?.parse()?),
+                    _ => {}
+                }
+            }
+            Record::Attachment { header, data, .. } if header.name == "launch.toml" => {
+                self.about.launch = String::from_utf8(data.into())?;
+            }
+            Record::Chunk { header, data } => {
+                if !header.compression.is_empty() || crc32fast::hash(&data) != header.uncompressed_crc {
+                    return Err("a part of it is damaged, or has been compressed since".into());
+                }
+                for record in LinearReader::sans_magic(&data) {
+                    match record? {
+                        Record::Channel(channel) => drop(self.topics.insert(channel.id, channel.topic)),
+                        Record::Message { header, data } => {
+                            self.take_message(header.channel_id, header.log_time, &data)?
+                        }
+                        _ => {}
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn take_message(&mut self, channel: u16, time: u64, data: &[u8]) -> Result<(), Problem> {
+        let parts: Vec<_> = self.topics.get(&channel).ok_or("a message has no channel")?.split('/').collect();
+        let camera = parts.get(2).and_then(|name| self.about.cameras.iter().position(|camera| camera == name));
+        match (&parts[..], camera) {
+            (["", "camera", _, "calibration"], Some(camera)) => {
+                let lens = CameraCalibration::decode(data)?;
+                self.about.sizes[camera] = [lens.width, lens.height];
+            }
+            (["", "camera", _, "image"], Some(camera)) => {
+                let image = CompressedImage::decode(data)?;
+                let captured = Duration::from_nanos(image.timestamp.map_or(0, |stamp| stamp.total_nanos()));
+                self.frames[camera] = Some((Jpeg(image.data.into()), captured));
+            }
+            (["", "goal", _, "image"], Some(camera)) => {
+                self.goals[camera] = Some(Jpeg(CompressedImage::decode(data)?.data.into()))
+            }
+            // A tick's state is the last of its messages.
+            (["", "state"], _) => {
+                let frames: Option<Vec<_>> = self.frames.iter_mut().map(Option::take).collect();
+                let (images, captured) = frames.ok_or("a tick lacks an image")?.into_iter().unzip();
+                let state = serde_json::from_slice(data)?;
+                self.about.quality.add(&state, Duration::from_nanos(time), captured);
+                self.ticks.push_back(RecordedTick { state, images });
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

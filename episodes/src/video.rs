@@ -1,0 +1,98 @@
+//! Video, through the ffmpeg program.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use chanter_runtime::TICK_HZ;
+use serde::Serialize;
+
+use crate::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Codec {
+    Av1,
+    H264,
+}
+
+/// One mp4 file being encoded, at the tick rate, with exactly one frame for each that it is given.
+pub struct Video {
+    ffmpeg: Child,
+    /// Its errors and its progress.
+    log: File,
+    path: PathBuf,
+    frames: u64,
+}
+
+impl Video {
+    /// From JPEG images, with LeRobot's settings: a key frame at every second frame makes any one quick to read.
+    pub(crate) fn for_training(path: &Path, codec: Codec) -> Result<Self, Error> {
+        let encoder: &[_] = match codec {
+            Codec::Av1 => &["-c:v", "libsvtav1", "-preset", "12"],
+            Codec::H264 => &["-c:v", "libx264"],
+        };
+        Self::start(path, &["-f", "image2pipe", "-c:v", "mjpeg"], &[encoder, &["-g", "2", "-crf", "30"]].concat())
+    }
+
+    /// From RGB pixels, for any player. The sizes must be even.
+    pub fn for_watching(path: &Path, width: u32, height: u32) -> Result<Self, Error> {
+        let input = ["-f", "rawvideo", "-pixel_format", "rgb24", "-video_size", &format!("{width}x{height}")];
+        Self::start(path, &input, &["-c:v", "libx264", "-preset", "veryfast", "-crf", "20", "-movflags", "+faststart"])
+    }
+
+    fn start(path: &Path, input: &[&str], output: &[&str]) -> Result<Self, Error> {
+        let spawn = || {
+            let log = tempfile::tempfile()?;
+            let mut command = Command::new("ffmpeg");
+            command
+                .args(["-v", "error", "-xerror", "-n", "-progress", "pipe:2", "-stats_period", "3600"])
+                .env("SVT_LOG", "1");
+            command.args(input).args(["-framerate", &TICK_HZ.to_string(), "-i", "pipe:0"]).args(output);
+            // An absolute path cannot be taken for an option or a protocol.
+            command.args(["-pix_fmt", "yuv420p", "-f", "mp4"]).arg(std::path::absolute(path)?);
+            io::Result::Ok((command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(log.try_clone()?).spawn()?, log))
+        };
+        let (ffmpeg, log) = spawn().map_err(|error| {
+            Error::Machine(format!("cannot run ffmpeg: {error}. Install it (`sudo apt install ffmpeg`); a dataset can also do without, with --images"))
+        })?;
+        Ok(Self { ffmpeg, log, path: path.into(), frames: 0 })
+    }
+
+    pub fn push(&mut self, frame: &[u8]) -> Result<(), Error> {
+        self.frames += 1;
+        let written = self.ffmpeg.stdin.as_mut().expect("it is open until the end").write_all(frame);
+        written.or_else(|_| self.finish())
+    }
+
+    /// Lets it finish while another does.
+    pub(crate) fn end_input(&mut self) {
+        self.ffmpeg.stdin = None;
+    }
+
+    /// A video that is one frame short would open, and fail only when that frame is read.
+    pub fn finish(&mut self) -> Result<(), Error> {
+        let (ended, mut log) = (self.ffmpeg.wait(), String::new());
+        self.log.rewind().and_then(|()| self.log.read_to_string(&mut log)).ok();
+        let encoded = log.lines().rev().find_map(|line| line.strip_prefix("frame=")?.trim().parse().ok());
+        if ended.is_ok_and(|status| status.success()) && encoded == Some(self.frames) {
+            return Ok(());
+        }
+        let said: Vec<_> =
+            log.lines().filter(|line| line.split('=').next().is_some_and(|key| key.contains(' '))).take(4).collect();
+        Err(Error::Machine(format!(
+            "ffmpeg encoded {} of {} frames of {}: {}. Check the disk; for a dataset, try --codec h264 or --images",
+            encoded.unwrap_or(0),
+            self.frames,
+            self.path.file_name().unwrap_or_default().display(),
+            said.join("; ")
+        )))
+    }
+}
+
+impl Drop for Video {
+    fn drop(&mut self) {
+        self.ffmpeg.kill().and_then(|()| self.ffmpeg.wait()).ok();
+    }
+}

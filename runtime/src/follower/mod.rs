@@ -1,0 +1,113 @@
+//! From an operator's inputs to a pose for each servo step.
+
+use nalgebra::Vector6;
+
+use crate::{Control, Envelope, Input, JointState, Joints, Operator, Order, SERVO_PERIOD, jog};
+
+/// A device that gives nothing for this many servo steps has gone silent.
+const SILENT_STEPS: u32 = 10;
+/// rad/s, and the gripper's m/s.
+const GLIDE_SPEED: [f64; 2] = [0.3, 0.05];
+/// The glide ends this near the leader: rad, and the gripper's m.
+const ENGAGED: [f64; 2] = [0.03, 0.005];
+/// A leader that is found further than this from its last reading was moved unheard, or is misread, rad.
+const JUMP: f64 = 0.35;
+const JOG_GRIPPER_SPEED: f64 = 0.12;
+
+pub(crate) struct Follower {
+    operator: Operator,
+    control: Control,
+    input: Input,
+    silent_steps: u32,
+    /// Where the leader last was, since the operator last asked for it to be followed.
+    leader: Option<Joints>,
+    /// The command before the last.
+    previous: Joints,
+    /// What the operator is asking for, before any limit.
+    pub requested: JointState,
+}
+
+impl Follower {
+    pub fn new(operator: Operator, from: JointState) -> Self {
+        let control = if operator.is_alone { Control::Waiting } else { Control::Policy };
+        let (input, previous) = (Input::Released, from.joints);
+        Self { operator, control, input, silent_steps: 0, leader: None, previous, requested: from }
+    }
+
+    /// Takes in what the operator has done since the last step, and says who steers in this one.
+    pub fn listen(&mut self) -> Control {
+        while let Some(order) = self.operator.next_order() {
+            self.leader = None;
+            self.control = match (order, self.control) {
+                (Order::SwapControl, own) if self.operator.is_alone => own,
+                (Order::SwapControl, Control::Policy) | (Order::PauseOrResume, Control::Paused) => Control::Waiting,
+                (Order::SwapControl, _) => Control::Policy,
+                (Order::PauseOrResume | Order::Pause, _) => Control::Paused,
+            };
+        }
+        self.silent_steps = self.silent_steps.saturating_add(1);
+        if let Some(input) = self.operator.inputs.take() {
+            (self.input, self.silent_steps) = (input, 0);
+        }
+        self.control = match (self.control, self.input) {
+            (Control::Policy | Control::Paused, _) => self.control,
+            (_, input) if input == Input::Released || self.silent_steps >= SILENT_STEPS => Control::Waiting,
+            (control, Input::Pose { joints, .. }) => match self.leader.replace(joints) {
+                Some(last) if (Vector6::from(joints) - Vector6::from(last)).amax() > JUMP => Control::Paused,
+                _ if control == Control::Waiting => Control::Gliding,
+                _ => control,
+            },
+            _ => Control::Teleop,
+        };
+        self.control
+    }
+
+    /// After a hold, whose jump is no velocity.
+    pub fn rest_at(&mut self, pose: &JointState) {
+        self.previous = pose.joints;
+    }
+
+    /// The pose to ask the guard for, one step after `commanded`.
+    pub fn advance(&mut self, commanded: &JointState, envelope: &Envelope) -> JointState {
+        let (here, step) = (Vector6::from(commanded.joints), SERVO_PERIOD.as_secs_f64());
+        let velocity = (here - Vector6::from(std::mem::replace(&mut self.previous, commanded.joints))) / step;
+        let wanted = match self.input {
+            _ if !matches!(self.control, Control::Teleop | Control::Gliding) => *commanded,
+            Input::Released => *commanded,
+            Input::Jog(asked) => JointState {
+                joints: (here
+                    + jog::velocity(envelope, &commanded.joints, &velocity, &asked, self.operator.jog_speeds) * step)
+                    .into(),
+                gripper: commanded.gripper + asked.gripper * JOG_GRIPPER_SPEED * step,
+            },
+            Input::Pose { joints, gripper } => {
+                self.requested = JointState { joints, gripper: gripper.unwrap_or(commanded.gripper) };
+                return self.chase(commanded, envelope);
+            }
+        };
+        self.requested = wanted;
+        wanted
+    }
+
+    /// Never faster than it can brake, so that the arm does not pass a leader that stops.
+    fn chase(&mut self, commanded: &JointState, envelope: &Envelope) -> JointState {
+        let (here, step) = (Vector6::from(commanded.joints), SERVO_PERIOD.as_secs_f64());
+        let way = Vector6::from(envelope.kinematics.clamp(&self.requested.joints)) - here;
+        let mut opening = self.requested.gripper.clamp(0.0, envelope.limits.gripper_range) - commanded.gripper;
+        if way.amax() < ENGAGED[0] && opening.abs() < ENGAGED[1] {
+            self.control = Control::Teleop;
+        }
+        let change = if self.control == Control::Gliding {
+            opening = opening.clamp(-GLIDE_SPEED[1] * step, GLIDE_SPEED[1] * step);
+            // In a straight line, which the operator can foresee.
+            let speed = GLIDE_SPEED[0].min(envelope.limits.speed);
+            way * (envelope.limits.stoppable(way.amax()).min(speed * step) / way.amax()).min(1.0)
+        } else {
+            way.map(|distance| envelope.limits.stoppable(distance))
+        };
+        JointState { joints: (here + change).into(), gripper: commanded.gripper + opening }
+    }
+}
+
+#[cfg(test)]
+mod tests;

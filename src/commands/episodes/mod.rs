@@ -1,0 +1,68 @@
+//! `chanter episodes`
+
+mod export;
+mod goal;
+mod list;
+mod plot;
+mod replay;
+mod rerun;
+mod shelve;
+mod video;
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::BadInput;
+use crate::output::Output;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show each episode under a folder, and what is wrong with it
+    List(list::Arguments),
+    /// Set episodes aside, so that they are neither exported nor trained on. Nothing is deleted
+    Discard(shelve::Arguments),
+    /// Bring discarded episodes back
+    Restore(shelve::Arguments),
+    /// Close files that a kill cut short, so that other programs open them
+    Repair(list::Arguments),
+    /// Play an episode's actions on the arm, through the guard
+    Replay(replay::Arguments),
+    /// Put an episode's observations through a policy, and plot its actions against the recorded ones
+    Rerun(rerun::Arguments),
+    /// Make a video of an episode's cameras, side by side
+    Video(video::Arguments),
+    /// Save goal images from an episode, or from a launch file's live cameras
+    Goal(goal::Arguments),
+    /// Write a LeRobot dataset
+    Export(export::Arguments),
+}
+
+pub fn run(command: &Command, output: Output) -> Result<()> {
+    match command {
+        Command::List(arguments) => list::run(arguments, output),
+        Command::Discard(arguments) => shelve::run(arguments, chanter_episodes::discard, output),
+        Command::Restore(arguments) => shelve::run(arguments, chanter_episodes::restore, output),
+        Command::Repair(arguments) => shelve::repair(&arguments.folder, output),
+        Command::Replay(arguments) => replay::run(arguments, output),
+        Command::Rerun(arguments) => rerun::run(arguments, output),
+        Command::Video(arguments) => video::run(arguments, output),
+        Command::Goal(arguments) => goal::run(arguments, output),
+        Command::Export(arguments) => export::run(arguments, output),
+    }
+}
+
+fn refuse_existing(path: &Path) -> Result<(), BadInput> {
+    match path.exists() {
+        true => {
+            Err(BadInput(format!("{} is there already, and nothing is overwritten. Name a new file", path.display())))
+        }
+        false => Ok(()),
+    }
+}
+
+/// An episode's path within the folder that was named.
+fn name_within(folder: &Path, episode: &Path) -> String {
+    let name = episode.strip_prefix(folder).ok().filter(|name| !name.as_os_str().is_empty());
+    name.unwrap_or(episode).display().to_string()
+}

@@ -1,0 +1,46 @@
+//! The recording routine's keys, which are LeRobot's and two more.
+
+use chanter_runtime::Order;
+use crossbeam::channel::{self, Receiver};
+
+use crate::desk::Desk;
+use crate::keyboard::{Key, KeyHandler};
+use crate::terminal;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Command {
+    /// Ends the episode, or the pause before the next.
+    Next,
+    Redo,
+    /// Ends the episode as a success or a failure.
+    Mark(bool),
+    Quit,
+}
+
+pub fn handler(desk: Option<&Desk>) -> (Receiver<Command>, KeyHandler) {
+    let (commands, received) = channel::bounded(64);
+    let (steer, operator) = desk.map(|desk| (desk.steering_keys(), desk.operator.clone())).unzip();
+    let on_key = move |key| {
+        let command = match key {
+            Key::Right | Key::Letter('n') => Command::Next,
+            Key::Left | Key::Letter('r') => Command::Redo,
+            Key::Letter('s') => Command::Mark(true),
+            Key::Letter('f') => Command::Mark(false),
+            Key::Escape | Key::Letter('q') => Command::Quit,
+            // A slip of the finger must not end the session.
+            key => {
+                steer.as_ref().map(|steer| steer(key));
+                return true;
+            }
+        };
+        // The arm holds at once, and the episode is saved at leisure.
+        operator.iter().filter(|_| command == Command::Quit).for_each(|operator| operator.order(Order::Pause));
+        commands.try_send(command).is_ok() || command != Command::Quit
+    };
+    (received, Box::new(on_key))
+}
+
+pub fn explain(desk: Option<&Desk>) {
+    terminal::say(format_args!("Right or n: next, Left or r: redo, s: success, f: failure, Esc or q: stop"));
+    desk.inspect(|desk| terminal::say(format_args!("{}", desk.help())));
+}
