@@ -130,7 +130,7 @@ def write_tokenizer(folder: Path, vocabulary: int) -> Path:
     return folder
 
 
-def build(config: Any, shape: Shape) -> Any:
+def resized(shape: Shape) -> Any:
     """LeRobot's sizes are written into its code, so three of its names are replaced while it builds."""
     paligemma, expert = modeling.PaliGemmaForConditionalGenerationWithPiGemma, modeling.PiGemmaForCausalLM
 
@@ -153,7 +153,11 @@ def build(config: Any, shape: Shape) -> Any:
         "PaliGemmaForConditionalGenerationWithPiGemma": resized_paligemma,
         "PiGemmaForCausalLM": resized_expert,
     }
-    with patch.multiple(modeling, **replacements), initialization.no_init_weights():  # type: ignore[call-overload]
+    return patch.multiple(modeling, **replacements)  # type: ignore[call-overload]
+
+
+def build(config: Any, shape: Shape) -> Any:
+    with resized(shape), initialization.no_init_weights():
         policy = modeling.PI05Policy(config).eval().requires_grad_(False)
     for name, weights in policy.named_parameters():
         if "lm_head" not in name:

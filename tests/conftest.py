@@ -3,13 +3,14 @@ import shutil
 import subprocess
 
 import pytest
-from harness import BINARY, TARGET, VECTORS, VLA_VECTORS, chanter, export, sets
+from harness import BINARY, SYSTEM, TARGET, VECTORS, VLA_VECTORS, chanter, export, sets
 from wiretap import Wiretap
 
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_OFFLINE"] = "1"
 # ONNX Runtime is installed on first use, as for a user, but inside the build folder.
 os.environ["XDG_DATA_HOME"] = str(TARGET / "test-data")
 os.environ.pop("ORT_DYLIB_PATH", None)
+os.environ["PATH"] = f"{SYSTEM}/bin:{os.environ['PATH']}"
 # Several workers share the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 

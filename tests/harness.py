@@ -15,9 +15,17 @@ ROOT = Path(__file__).parents[1]
 TARGET = ROOT / "target"
 # A copy, because `cargo install` replaces the one that was built.
 BINARY = TARGET / "chanter-under-test"
+# With every cargo feature.
+FULL_BINARY = TARGET / "chanter-full"
+# The benchmarks lend some of their parts to tests.
+os.environ["CHANTER"] = str(BINARY)
 SYSTEM = TARGET / "system"
 VECTORS = ROOT / "tests/vectors/intact_tiny"
 VLA_VECTORS = ROOT / "tests/vectors/cofactvla_tiny"
+SMALL = {
+    f"cameras.{name}.{side}": size for name in ("overhead", "wrist") for side, size in [("width", 96), ("height", 72)]
+}
+SCRIPTED = SMALL | {"teleop.device": "scripted"}
 
 
 def chanter(*arguments, status=0, env=None, binary=BINARY):
@@ -102,4 +110,4 @@ class Episode:
                 decode = decoders.decoder_for(channel.message_encoding, schema) or json.loads
                 self.topics.setdefault(channel.topic, []).append(decode(message.data))
                 self.schemas[channel.topic] = schema
-        self.states = self.topics["/state"]
+        self.states = self.topics.get("/state", [])

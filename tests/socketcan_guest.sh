@@ -3,7 +3,7 @@
 /bin/busybox --install -s /busybox
 export PATH=/bin:/busybox HOME=/
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
-for module in can can-raw can-dev vcan sja1000; do insmod /modules/$module.ko; done
+for module in can can-raw can-dev vcan sja1000 evdev uinput; do insmod /modules/$module.ko; done
 
 step() {
     name=$1; shift
@@ -30,6 +30,20 @@ sleep 3
 step stop chanter stop --json
 wait $run
 step held chanter arm status --json
+
+# The left bumper is held with the left stick forward, and then let go.
+mkfifo /pad
+gamepad </pad &
+exec 3>/pad
+sleep 0.2
+GILRS_DISABLE_UDEV=1 step gamepad chanter-full teleop /guest.toml --yes --episodes 1 --out /jogged --json &
+run=$!
+until [ -e /jogged/episode-00000.mcap ] || ! kill -0 $run; do echo "1 310 1 3 1 -32766 3 1 -32767" >&3; sleep 0.1; done
+sleep 1
+echo "1 310 0" >&3
+wait $run
+exec 3>&-
+echo "EPISODE $(base64 -w0 /jogged/episode-00000.mcap)"
 
 step stopped_run on vcan0 run /guest.toml --yes --out /second &
 run=$!

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import ROOT, SYSTEM, TARGET, Episode, chanter, result, sets
+from harness import FULL_BINARY, ROOT, SYSTEM, TARGET, Episode, chanter, result, sets
 from PIL import Image
 
 pytestmark = pytest.mark.all
 
 LIBRARY = {"LD_LIBRARY_PATH": str(SYSTEM / "realsense/lib")}
-LINKED = {"binary": TARGET / "chanter-realsense", "env": LIBRARY}
+LINKED = {"binary": FULL_BINARY, "env": LIBRARY}
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""The driver and the emulator over the kernel's SocketCAN, in QEMU, because the host's kernel may have no CAN."""
+"""The driver and the emulator over the kernel's SocketCAN, and a gamepad, in QEMU: the host may have neither."""
 
 import base64
 import json
@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BINARY, ROOT, SYSTEM
+from harness import BINARY, FULL_BINARY, ROOT, SYSTEM, Episode
 
 pytestmark = pytest.mark.all
 
@@ -20,6 +20,7 @@ network.listen = "off"
 limits.speed = 1
 policies.expert.bundle = "builtin:expert"
 tasks.reach = {}
+teleop = { device = "gamepad", episode_seconds = 2, reset_seconds = 0 }
 """
 
 
@@ -28,9 +29,17 @@ def build_initramfs(root):
         (root / destination).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, root / destination)
 
-    for program, name in [(BINARY, "chanter"), (DEBIAN / "bin/ip", "ip")]:
+    subprocess.run(["cc", "-o", root.parent / "gamepad", ROOT / "tests/virtual_gamepad.c"], check=True)
+    programs = {
+        "chanter": BINARY,
+        "chanter-full": FULL_BINARY,
+        "ip": DEBIAN / "bin/ip",
+        "gamepad": root.parent / "gamepad",
+    }
+    for name, program in programs.items():
+        libraries = {"LD_LIBRARY_PATH": f"{SYSTEM}/realsense/lib"} if program == FULL_BINARY else LIBRARIES
         copy(program, f"bin/{name}")
-        for library in re.findall(r"(/\S+) \(", subprocess.check_output(["ldd", program], env=LIBRARIES, text=True)):
+        for library in re.findall(r"(/\S+) \(", subprocess.check_output(["ldd", program], env=libraries, text=True)):
             copy(library, library[1:] if "ld-linux" in library else f"lib/{Path(library).name}")
     for module in DEBIAN.glob("lib/modules/**/*.ko"):
         copy(module, f"modules/{module.name}")
@@ -73,7 +82,8 @@ def steps(tmp_path_factory):
     console = subprocess.check_output(command, env=env, stdin=subprocess.DEVNULL, timeout=400).decode(errors="replace")
     print(console)
     found = re.findall(r"STEP (\w+) (\d+) (\S*)", console)
-    return {name: (int(status), base64.b64decode(text).decode()) for name, status, text in found}
+    episode = {"episode": base64.b64decode(re.search(r"EPISODE (\S*)", console)[1])}
+    return episode | {name: (int(status), base64.b64decode(text).decode()) for name, status, text in found}
 
 
 def report(steps, name, status=0):
@@ -111,3 +121,12 @@ def test_doctor_reads_the_bitrate_of_a_real_can_driver(steps):
 
 def test_with_several_interfaces_none_is_guessed(steps):
     assert steps["ambiguous"][0] == 2 and "name the arm's launch file" in steps["ambiguous"][1]
+
+
+def test_a_gamepad_jogs_the_arm_only_while_its_dead_man_button_is_held(steps):
+    Path("episode.mcap").write_bytes(steps["episode"])
+    assert report(steps, "gamepad")["episodes"] == 1
+    states = Episode("episode.mcap").states
+    held = [state["executed"] for state in states if state["control"] == "waiting"]
+    assert states[0]["control"] == "teleop" and len(held) >= 5 and all(pose == states[-1]["executed"] for pose in held)
+    assert states[-1]["joints"][1] > states[0]["joints"][1] + 0.1

@@ -5,13 +5,14 @@ import json
 import sys
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .errors import BadInput
 from .files import read_json
 from .robot import read_robot
 
 if TYPE_CHECKING:
+    from .episodes import Dataset, Shrink
     from .training import Recipe
 
 # A bundle's family, and how it was made.
@@ -55,7 +56,9 @@ def parser() -> argparse.ArgumentParser:
 
     train = commands.add_parser("train", help="train a small policy on recorded episodes")
     train.add_argument("family", choices=list(DEFAULT_STEPS), type=str.lower)
-    train.add_argument("episodes", type=Path, help="a folder that is searched for .mcap episodes")
+    train.add_argument(
+        "episodes", type=Path, help="a folder that is searched for .mcap episodes, or a dataset exported from one"
+    )
     train.add_argument("--cameras", nargs="+", metavar="NAME", help="default: all of the first episode's")
     train.add_argument("--image-size", type=positive, default=64, help="a multiple of 16 (default: %(default)s)")
     train.add_argument("--steps", type=positive, help=f"default: {DEFAULT_STEPS}")
@@ -87,11 +90,17 @@ def lerobot_folder(checkpoint: Path) -> Path | None:
 
 def run_export(arguments: argparse.Namespace) -> Made:
     folder = lerobot_folder(arguments.checkpoint)
-    made = export_pi05(arguments, folder) if folder else export_intact(arguments)
-    if not arguments.robot:
+    return export_pi05(arguments, folder) if folder else export_intact(arguments)
+
+
+def settle_robot(arguments: argparse.Namespace, own: dict[str, Any] | None, action_size: int) -> dict[str, Any] | None:
+    stated = arguments.robot and read_robot(arguments.robot, action_size)
+    if own and stated and own != stated:
+        raise BadInput(f"{arguments.robot} contradicts the checkpoint's dataset, which has {own}. Leave --robot out")
+    if not (own or stated):
         print("The checkpoint does not say what its actions mean on a PiPER. The bundle works with", file=sys.stderr)
         print("`chanter infer`, and moves an arm once --robot or the launch file says.", file=sys.stderr)
-    return made
+    return own or stated
 
 
 def export_pi05(arguments: argparse.Namespace, folder: Path) -> Made:
@@ -100,7 +109,7 @@ def export_pi05(arguments: argparse.Namespace, folder: Path) -> Made:
 
     refuse_options(arguments, INTACT_OPTIONS, "pi0.5")
     policy = load_checkpoint(folder, arguments.tokenizer, arguments.cameras, bool(arguments.padding))
-    policy.robot = arguments.robot and read_robot(arguments.robot, len(policy.action.origin))
+    policy.robot = settle_robot(arguments, policy.robot, len(policy.action.origin))
     export(policy, arguments.bundle, arguments.precision or "f32")
     return "cofactvla", policy.source
 
@@ -111,7 +120,7 @@ def export_intact(arguments: argparse.Namespace) -> Made:
 
     policy = load_checkpoint(arguments.checkpoint, arguments.action_stats)
     refuse_options(arguments, (*PI05_OPTIONS, "cameras"), "INTACT")
-    policy.robot = arguments.robot and read_robot(arguments.robot, len(policy.action_mean))
+    policy.robot = settle_robot(arguments, None, len(policy.action_mean))
     export(policy, arguments.bundle)
     return "intact", policy.source
 
@@ -126,12 +135,19 @@ def run_train(arguments: argparse.Namespace) -> Made:
     return family, (train_intact if family == "intact" else train_pi05)(arguments, recipe)
 
 
-def train_intact(arguments: argparse.Namespace, recipe: "Recipe") -> dict[str, object]:
+def load(arguments: argparse.Namespace, shrink: "Shrink") -> "Dataset":
     from .episodes import load_episodes
+    from .lerobot_dataset import load_dataset
+
+    is_lerobot = (arguments.episodes / "meta/info.json").exists()
+    return (load_dataset if is_lerobot else load_episodes)(arguments.episodes, arguments.cameras, shrink)
+
+
+def train_intact(arguments: argparse.Namespace, recipe: "Recipe") -> dict[str, object]:
     from .intact.export import export
     from .intact.train import shrink, train
 
-    dataset = load_episodes(arguments.episodes, arguments.cameras, partial(shrink, size=recipe.image_size))
+    dataset = load(arguments, partial(shrink, size=recipe.image_size))
     policy = train(dataset, recipe, arguments.encoder or "cnn")
     export(policy, arguments.bundle)
     return policy.source
@@ -141,9 +157,8 @@ def train_pi05(arguments: argparse.Namespace, recipe: "Recipe") -> dict[str, obj
     from .cofactvla.export import export
     from .cofactvla.samples import shrink
     from .cofactvla.train import train
-    from .episodes import load_episodes
 
-    dataset = load_episodes(arguments.episodes, arguments.cameras, partial(shrink, size=recipe.image_size))
+    dataset = load(arguments, partial(shrink, size=recipe.image_size))
     policy = train(dataset, recipe, guided=not arguments.plain)
     export(policy, arguments.bundle)
     return policy.source

@@ -46,9 +46,7 @@ class Unusable(Exception):
 def load_episodes(folder: Path, cameras: list[str] | None, shrink: Shrink) -> Dataset:
     paths = sorted(folder.rglob("*.mcap"))
     if not paths:
-        raise BadInput(
-            f"there are no .mcap episodes under {folder}. Record some with `chanter trials demonstrations.toml`"
-        )
+        raise BadInput(f"there are no .mcap episodes under {folder}. Record some with `chanter teleop`")
     dataset = Dataset(cameras or [], 0.0, [])
     for number, path in enumerate(paths, 1):
         try:
@@ -72,7 +70,10 @@ def read_episode(path: Path, dataset: Dataset, shrink: Shrink) -> Episode:
             raise Unusable("it is cut short, or not an MCAP file") from error
         if "chanter.outcome" not in metadata:
             raise Unusable("it is not a finished Chanter episode")
-        header = metadata["chanter.episode"]
+        header, outcome = metadata["chanter.episode"], json.loads(metadata["chanter.outcome"]["outcome"])
+        # A run with no time limit ends by a stop, and has a verdict.
+        if outcome.get("stopped") and "verdict" not in outcome:
+            raise Unusable("it was stopped before its end")
         if header["format"] != FORMAT_VERSION:
             raise BadInput(
                 f"{path} is format {header['format']}, and this reads {FORMAT_VERSION}. Update chanter-models"
@@ -95,7 +96,7 @@ def read_episode(path: Path, dataset: Dataset, shrink: Shrink) -> Episode:
     def poses(rows: list[dict[str, list[float]]]) -> NDArray[np.float32]:
         return np.array([[*row["joints"], row["gripper"]] for row in rows], dtype=np.float32)
 
-    images, outcome = [np.stack(view) for view in views.values()], json.loads(metadata["chanter.outcome"]["outcome"])
+    images = [np.stack(view) for view in views.values()]
     if dataset.episodes and [view.shape[1:] for view in images] != [
         view.shape[1:] for view in dataset.episodes[0].images
     ]:

@@ -1,5 +1,6 @@
 """What a model's actions mean on a PiPER: the `robot` entry of a bundle."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,14 @@ def recorded_convention(rate_hz: float) -> dict[str, Any]:
         "joint_unit": "rad",
         "gripper_scale": 1.0,
     }
+
+
+def convention_of(names: object) -> dict[str, Any] | None:
+    """For the columns of a dataset that Chanter exported, whose names give their units. It records at 10 Hz."""
+    if not isinstance(names, list) or names[:-1] != [f"{joint}.rad" for joint in AXES[:-1]]:
+        return None
+    gripper = re.fullmatch(r"gripper\.fraction_of_(\d+)mm", str(names[-1]))
+    return gripper and recorded_convention(10) | {"action": "absolute", "gripper_scale": int(gripper[1]) / 1000}
 
 
 def read_robot(path: Path, action_size: int) -> dict[str, Any]:

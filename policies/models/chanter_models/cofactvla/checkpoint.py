@@ -7,6 +7,7 @@ from typing import Any
 
 from ..errors import BadInput
 from ..files import read_json
+from ..robot import convention_of
 from .policy import PERIODS, Method, Policy
 from .processors import Normaliser, Processors
 from .weights import StoredWeights
@@ -74,6 +75,7 @@ def read(folder: Path, tokenizer: Path | None, cameras: list[str] | None, old_pa
         action=action,
         relative=relative,
         source={"found": method.name, "checkpoint": folder.resolve().name},
+        robot=convention_of(config.get("action_feature_names")),
         periods=(config.get("min_period", PERIODS[0]), config.get("max_period", PERIODS[1])),
         # LeRobot 0.4.3 filled the margins with -1 before it scaled images to -1..1, and padded the state first.
         image_margin=-3.0 if old_padding else -1.0,
