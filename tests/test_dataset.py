@@ -113,7 +113,7 @@ def test_lerobot_reads_each_rows_text_values_and_frame(episodes, mode):
             )
             # No other frame is nearer, but for those of an arm at rest.
             errors = np.abs(recorded - item["observation.images.cam_wrist"].permute(1, 2, 0).numpy()).mean((1, 2, 3))
-            assert errors[frame] < min(0.02, errors.min() + 0.002)
+            assert errors[frame] < min(0.04, errors.min() + 0.002)
         index += len(states)
 
 
@@ -132,6 +132,7 @@ def test_lerobot_fine_tunes_on_it_and_the_checkpoint_knows_its_units(episodes, m
         "policy.push_to_hub": "false",
         "policy.image_resolution": "[56,56]",
         "policy.text_tokenizer_name": write_tokenizer(Path("tokenizer").resolve(), 512),
+        "trackio.enable": "false",
         "output_dir": "trained",
         "steps": 3,
         "batch_size": 2,

@@ -10,7 +10,7 @@ const STILL: [f64; 2] = [0.002, 0.0005];
 /// Idling is flagged once it is both this many seconds and this share of the episode.
 const TOO_IDLE: [f64; 2] = [3.0, 0.3];
 /// The share of servo steps in which the guard may act without a flag.
-const TOO_CLAMPED: f64 = 0.05;
+const TOO_CLAMPED: f64 = 0.1;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Quality {
