@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
-use chanter_runtime::{Operator, Order};
+use chanter_runtime::{AXIS_NAMES, Operator, Order, TickRecord};
 use chanter_teleop::{KEYS, Keyboard, Mapping, PiperLeader, Presses, Protocol, Reader, ServoBus, ServoLeader};
 
 use crate::keyboard::{self, Key, KeyHandler};
@@ -101,4 +101,12 @@ fn read_mapping(path: &Path, protocol: Protocol, launch: &Launch) -> Result<Mapp
         path.display(),
         launch.path.display()
     )))
+}
+
+/// Where the leader is furthest from the arm.
+pub fn gap(tick: &TickRecord) -> String {
+    let (leader, arm) = (tick.requested, tick.executed);
+    let degrees = leader.joints.iter().zip(arm.joints).map(|(leader, arm)| (leader - arm).to_degrees());
+    let (name, off) = AXIS_NAMES.iter().zip(degrees).max_by(|a, b| a.1.abs().total_cmp(&b.1.abs())).expect("joints");
+    format!("{name} is {off:+.0}° off, the gripper {:+.0} mm", (leader.gripper - arm.gripper) * 1000.0)
 }

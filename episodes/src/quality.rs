@@ -26,6 +26,8 @@ pub struct Quality {
     pub guard_clamps: u64,
     /// Ticks at which an operator had the arm.
     pub operator_frames: u64,
+    /// Those of them at which it held, or glided to the leader.
+    pub held_frames: u64,
     /// The last tick, and when its images were captured.
     #[serde(skip)]
     last: Option<(State, Vec<Duration>)>,
@@ -39,6 +41,7 @@ impl Quality {
     pub fn add(&mut self, state: &State, now: Duration, captured: Vec<Duration>) {
         self.frames += 1;
         self.operator_frames += u64::from(state.control != Control::Policy);
+        self.held_frames += u64::from(!matches!(state.control, Control::Policy | Control::Teleop));
         self.guard_clamps = state.interventions.speed + state.interventions.boundary + state.interventions.lead;
         let ages = captured.iter().map(|time| now.saturating_sub(*time).as_micros() as f64 / 1000.0);
         self.stalest_ms = ages.fold(self.stalest_ms, f64::max);
@@ -53,6 +56,10 @@ impl Quality {
         self.last = Some((state.clone(), captured));
     }
 
+    pub fn has_motion(&self) -> bool {
+        self.idle_frames + 1 < self.frames
+    }
+
     pub fn idle_seconds(&self) -> f64 {
         self.idle_frames as f64 / f64::from(TICK_HZ)
     }
@@ -63,6 +70,7 @@ impl Quality {
             ("dropped_frames", self.dropped_frames > 0),
             ("stale_camera", self.stalest_ms > Self::STALE_MS),
             ("idle", self.idle_seconds() > TOO_IDLE[0] && self.idle_frames as f64 > TOO_IDLE[1] * frames),
+            ("held", self.held_frames > u64::from(TICK_HZ) / 2),
             ("guard_clamps", self.guard_clamps as f64 > TOO_CLAMPED * frames * 10.0),
         ];
         flags.into_iter().filter_map(|(flag, raised)| raised.then_some(flag))

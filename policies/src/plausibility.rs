@@ -14,8 +14,10 @@ const OPENINGS: [f64; 2] = [-0.008, 0.11];
 const FOLDED: f64 = 0.07;
 /// More than any joint turns in a tick, rad.
 const LONGEST_STEP: f64 = 0.5;
-/// The full opening as a fraction, and in metres. Either under too small a scale opens less than the third, m.
-const FULL_OPENINGS: ([std::ops::Range<f64>; 2], f64) = ([0.5..1.05, 0.035..0.105], 0.008);
+/// The full opening as a fraction, in metres, and in millimetres or per cent.
+const FULL_OPENINGS: [std::ops::Range<f64>; 3] = [0.5..1.05, 0.035..0.105, 35.0..105.0];
+/// Under too small a scale, those open less than this, m.
+const HARDLY_OPEN: f64 = 0.011;
 
 /// Says what cannot be, and what to look at.
 pub fn check_statistics(manifest: &Manifest, robot: &RobotConvention, arm: &Kinematics) -> Result<(), String> {
@@ -64,7 +66,7 @@ pub fn check_statistics(manifest: &Manifest, robot: &RobotConvention, arm: &Kine
                 continue;
             } else if axis < JOINTS {
                 furthest = Some(to.max(-from).max(furthest.unwrap_or(0.0)));
-            } else if to < FULL_OPENINGS.1 && FULL_OPENINGS.0.iter().any(|full| full.contains(&high)) {
+            } else if to < HARDLY_OPEN && FULL_OPENINGS.iter().any(|full| full.contains(&high)) {
                 return Err(format!("{read}, so the gripper would hardly open. Check {keys}"));
             }
         }

@@ -124,8 +124,11 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let summary = session.run(Some(&worker), &assignment, desk.as_ref().map(Desk::takeover_keys), |tick| {
         judge.iter_mut().for_each(|judge| rig.simulation.show(judge));
         let done = tick.observation.tick + 1;
-        let keys =
-            if tick.control == Control::Policy { "any key holds the arm" } else { "YOU HAVE THE ARM; t hands back" };
+        let keys = match tick.control {
+            Control::Policy => "any key holds the arm".into(),
+            Control::Gliding => format!("bring the leader to the arm: {}", crate::desk::gap(&tick)),
+            _ => "YOU HAVE THE ARM; t hands back".into(),
+        };
         progress.show(done, format!("tick {done}{}; {keys}", distance_left(judge.as_ref())));
         sinks.take(tick)
     });

@@ -19,7 +19,7 @@ pub const PROVIDERS: [Option<Provider>; 4] =
 const EXPERT: &str = "builtin:expert";
 const VLA_KEYS: &[&str] = &["guidance", "guidance_scale", "ccr", "ccr_beta", "ccr_k", "steps", "rtc"];
 const LEARNED_KEYS: &[&str] = &["provider", "threads", "cameras", "robot", "replan_ticks", "pause_after"];
-/// Half a second. Each chunk starts from fresh noise, so asking at every tick makes the arm dither.
+/// Half a second, which leaves a full-size model time to answer.
 const VLA_REPLAN_TICKS: u64 = 5;
 
 #[derive(Clone)]
@@ -85,7 +85,11 @@ pub fn policies(root: &Section, rig: &Surroundings) -> Parsed<IndexMap<String, P
 }
 
 fn pacing(policy: &Section, kind: &PolicyKind) -> Parsed<Pacing> {
-    if let Some(rows) = policy.whole("pause_after", 1..=MAX_ROWS as u64)? {
+    let longest = match kind {
+        PolicyKind::Learned { bundle, .. } if let Family::CofactVla(own) = &bundle.manifest().family => own.sizes.rows,
+        _ => MAX_ROWS,
+    };
+    if let Some(rows) = policy.whole("pause_after", 1..=longest.min(MAX_ROWS) as u64)? {
         policy.forbid(&["replan_ticks"], "a policy that pauses")?;
         return Ok(Pacing::PauseAfter(rows as usize));
     }

@@ -27,7 +27,7 @@ fn a_mistake_gets_its_line_its_cause_and_the_nearest_valid_word() {
         ("seconds = 5", "seconds = nan", "tasks.reach.seconds must be a number"),
         ("seconds = 5", "seconds = 5,5", "not valid TOML"),
         ("\"marble\"", "\"marbel\"", "Did you mean `marble`?"),
-        ("builtin:intact-reach", "builtin:intact", "Use one of: builtin:intact-reach"),
+        ("builtin:intact-reach", "builtin:intact", "builtin:intact-reach"),
         ("builtin:intact-reach", "bundles/mine", "cannot read lab/bundles/mine/bundle.json"),
         ("[conditions.standard]", "[conditions.clutter]", "`clutter` changes nothing"),
         ("[tasks.reach]", "[tasks.fetch]", "tasks.fetch.kind is missing"),

@@ -105,7 +105,7 @@ impl<'a> Part<'a> {
     fn rows_of(&self, source: &Source, states: &[State], totals: &Totals) -> Vec<Row> {
         let rows = states.iter().enumerate().map(|(frame, state)| {
             let next = states.get(frame + 1).unwrap_or(state);
-            let is_takeover = source.has_takeovers && next.control != Control::Policy;
+            let is_takeover = source.has_takeovers && next.control == Control::Teleop;
             let counts = [
                 frame,
                 totals.episodes,

@@ -53,10 +53,29 @@ pub fn guide(velocity: &mut [f32], textless: &[f32], guidance: Guidance, scale: 
 
 /// Steers one row's `velocity` so that where it leads is nearer `target`. Like LeRobot, this takes the Jacobian of
 /// that end point to be the identity, and so needs no gradient.
-pub fn draw_towards(velocity: &mut [f32], sample: &[f32], target: &[f32], weight: f32, time: f32) {
-    let rest = 1.0 - time;
-    let gain = weight * ((time * time + rest * rest) / (time * rest)).min(RTC_MAX_WEIGHT);
+pub fn draw_towards(velocity: &mut [f32], sample: &[f32], target: &[f32], weight: f32, step: usize, steps: usize) {
+    let (time, rest) = (time_at(step, steps), 1.0 - time_at(step, steps));
+    // A gain above the number of steps would carry the row past its target.
+    let gain = weight * ((time * time + rest * rest) / (time * rest)).min(RTC_MAX_WEIGHT.min(steps as f32));
     for ((value, sample), target) in velocity.iter_mut().zip(sample).zip(target) {
         *value -= gain * (target - (sample - time * *value));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::draw_towards;
+
+    #[test]
+    fn a_committed_row_ends_at_its_target_with_any_number_of_steps() {
+        for steps in 1..=10 {
+            let mut sample = [1.5];
+            for step in 0..steps {
+                let mut velocity = [2.0];
+                draw_towards(&mut velocity, &sample, &[0.7], 1.0, step, steps);
+                sample[0] -= velocity[0] / steps as f32;
+            }
+            assert!((sample[0] - 0.7).abs() < 0.05, "{steps} steps end at {sample:?}");
+        }
     }
 }

@@ -238,7 +238,7 @@ impl Vla {
         let cosines: f32 = pairs.map(|(row, textless)| flow::guide(row, textless, guidance, guidance_scale)).sum();
         let rows = velocity.chunks_mut(sizes.columns).zip(sample.chunks(sizes.columns));
         for ((row, sample), (target, weight)) in rows.zip(targets) {
-            flow::draw_towards(row, sample, target, *weight, flow::time_at(step, steps));
+            flow::draw_towards(row, sample, target, *weight, step, steps);
         }
         sample.iter_mut().zip(velocity).for_each(|(value, velocity)| *value -= velocity / steps as f32);
         Ok((!textless.is_empty()).then_some(cosines / sizes.rows as f32))

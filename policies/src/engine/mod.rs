@@ -18,7 +18,7 @@ pub use library::{library_path, prepare_process};
 pub use provider::Provider;
 pub(crate) use workspace::{Call, Workspace};
 
-use crate::{Bundle, LoadError};
+use crate::{Bundle, Family, LoadError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Options {
@@ -68,6 +68,10 @@ pub(crate) fn load(bundle: &Bundle, options: &Options) -> Result<Rc<Graphs>, Loa
                 )));
             }
             library.prepare(provider).map_err(LoadError::Machine)?;
+            let is_vla = matches!(bundle.manifest().family, Family::CofactVla(_));
+            if provider == Provider::TensorRt && is_vla && options.provider.is_none() {
+                return Err(LoadError::Machine("it would build an engine for each length of prompt".into()));
+            }
             let sessions = bundle.graphs().map(|graph| {
                 let model = bundle.read(&format!("{graph}.onnx"))?;
                 let session =

@@ -12,6 +12,8 @@ const GLIDE_SPEED: [f64; 2] = [0.3, 0.05];
 const ENGAGED: [f64; 2] = [0.03, 0.005];
 /// A leader that is found further than this from its last reading was moved unheard, or is misread, rad.
 const JUMP: f64 = 0.35;
+/// In a takeover the arm stays at its work until the leader is brought this near: rad, and the gripper's m.
+const WITHIN_REACH: [f64; 2] = [0.35, 0.015];
 const JOG_GRIPPER_SPEED: f64 = 0.12;
 
 pub(crate) struct Follower {
@@ -21,6 +23,8 @@ pub(crate) struct Follower {
     silent_steps: u32,
     /// Where the leader last was, since the operator last asked for it to be followed.
     leader: Option<Joints>,
+    /// The arm has caught up with it since then.
+    is_engaged: bool,
     /// The command before the last.
     previous: Joints,
     /// What the operator is asking for, before any limit.
@@ -31,13 +35,13 @@ impl Follower {
     pub fn new(operator: Operator, from: JointState) -> Self {
         let control = if operator.is_alone { Control::Waiting } else { Control::Policy };
         let (input, previous) = (Input::Released, from.joints);
-        Self { operator, control, input, silent_steps: 0, leader: None, previous, requested: from }
+        Self { operator, control, input, silent_steps: 0, leader: None, is_engaged: false, previous, requested: from }
     }
 
     /// Takes in what the operator has done since the last step, and says who steers in this one.
     pub fn listen(&mut self) -> Control {
         while let Some(order) = self.operator.next_order() {
-            self.leader = None;
+            (self.leader, self.is_engaged) = (None, false);
             self.control = match (order, self.control) {
                 (Order::SwapControl, own) if self.operator.is_alone => own,
                 (Order::SwapControl, Control::Policy) | (Order::PauseOrResume, Control::Paused) => Control::Waiting,
@@ -52,11 +56,15 @@ impl Follower {
         self.control = match (self.control, self.input) {
             (Control::Policy | Control::Paused, _) => self.control,
             (_, input) if input == Input::Released || self.silent_steps >= SILENT_STEPS => Control::Waiting,
-            (control, Input::Pose { joints, .. }) => match self.leader.replace(joints) {
-                Some(last) if (Vector6::from(joints) - Vector6::from(last)).amax() > JUMP => Control::Paused,
-                _ if control == Control::Waiting => Control::Gliding,
-                _ => control,
-            },
+            (control, Input::Pose { joints, .. }) => {
+                match self.leader.replace(joints).map(|last| (Vector6::from(joints) - Vector6::from(last)).amax()) {
+                    Some(moved) if moved > JUMP => Control::Paused,
+                    _ if control != Control::Waiting => control,
+                    // A PiPER may say nothing while it rests.
+                    Some(moved) if moved < ENGAGED[0] && self.is_engaged => Control::Teleop,
+                    _ => Control::Gliding,
+                }
+            }
             _ => Control::Teleop,
         };
         self.control
@@ -96,6 +104,11 @@ impl Follower {
         let mut opening = self.requested.gripper.clamp(0.0, envelope.limits.gripper_range) - commanded.gripper;
         if way.amax() < ENGAGED[0] && opening.abs() < ENGAGED[1] {
             self.control = Control::Teleop;
+        }
+        self.is_engaged = self.control == Control::Teleop;
+        let is_far = way.amax() > WITHIN_REACH[0] || opening.abs() > WITHIN_REACH[1];
+        if !self.is_engaged && !self.operator.is_alone && is_far {
+            return *commanded;
         }
         let change = if self.control == Control::Gliding {
             opening = opening.clamp(-GLIDE_SPEED[1] * step, GLIDE_SPEED[1] * step);

@@ -69,6 +69,28 @@ fn it_glides_to_the_leader_and_only_then_follows_at_full_speed_without_passing_i
 }
 
 #[test]
+fn a_leader_that_was_only_resting_is_followed_again_without_a_glide() {
+    let mut bench = Bench::at(OVER_TABLE);
+    bench.run(100, leader(0.0));
+    (1..=6).for_each(|step| _ = bench.run(1, leader(0.2 * f64::from(step))));
+    assert_eq!(bench.run(50, None).0, Control::Waiting);
+    assert_eq!(bench.run(1, leader(1.21)).0, Control::Teleop);
+}
+
+#[test]
+fn a_takeover_keeps_the_arm_and_its_grip_until_the_leader_is_brought_to_them() {
+    let mut bench = Bench::at(OVER_TABLE);
+    bench.operator.is_alone = false;
+    bench.follower = Follower::new(bench.operator.clone(), OVER_TABLE);
+    bench.operator.order(Order::SwapControl);
+    let holding = |base, gripper| Some(Input::Pose { joints: [base, 1.5, -1.1, 0.0, 0.8, 0.0], gripper });
+    for far in [holding(0.5, Some(0.03)), holding(0.2, Some(0.07))] {
+        assert_eq!((bench.run(100, far).0, bench.pose()), (Control::Gliding, OVER_TABLE));
+    }
+    assert_eq!(bench.run(100, holding(0.2, Some(0.035))).0, Control::Teleop);
+}
+
+#[test]
 fn a_silent_leader_is_followed_again_only_from_where_it_was_or_on_an_order() {
     let mut bench = Bench::at(OVER_TABLE);
     bench.run(100, leader(0.0));
@@ -110,7 +132,8 @@ fn jogging_into_any_singularity_or_limit_is_calm() {
         for _ in 0..1200 {
             let (before, tool) = (Vector6::from(bench.pose().joints), bench.tool().translation.vector);
             bench.run(1, jog(twist));
-            assert!((bench.tool().translation.vector - tool).norm() < 0.0016, "case {case}: the tool leapt");
+            let leap = (bench.tool().translation.vector - tool).norm();
+            assert!(leap < 0.0016, "case {case}: the tool leapt {leap} m at {:?} {:?}", before, bench.pose());
             let change = Vector6::from(bench.pose().joints) - before;
             if change.amax() > 2e-4 {
                 reversals += usize::from(change.dot(&last) < 0.0);

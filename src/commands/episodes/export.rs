@@ -8,7 +8,7 @@ use chanter_episodes::{About, Codec, Ending, Error, find, is_discarded};
 use serde_json::json;
 
 use crate::BadInput;
-use crate::launch::{spellings, suggest};
+use crate::launch::spellings;
 use crate::output::{Output, RunFolder};
 use crate::terminal::{self, Progress};
 
@@ -45,7 +45,7 @@ impl Arguments {
             ending @ (Ending::Incomplete | Ending::Fault | Ending::Stopped) => Some(spellings(&[ending]).concat()),
             // A dataset's rows are evenly spaced.
             _ if about.quality.missing_ticks > 0 => Some(format!("{} ticks missing", about.quality.missing_ticks)),
-            _ => (about.quality.frames < 2).then(|| "no motion".into()),
+            _ => (!about.quality.has_motion()).then(|| "no motion".into()),
         }
     }
 
@@ -60,9 +60,9 @@ impl Arguments {
                 !new.is_empty() && new.chars().all(|letter| letter.is_alphanumeric() || "_-".contains(letter));
             if !first.cameras.iter().any(|camera| camera == own) {
                 return Err(BadInput(format!(
-                    "{} has no camera `{own}`. {}",
+                    "{} has no camera `{own}`. Write RECORDED=NEW, with one of: {}",
                     first.path.display(),
-                    suggest(own, &first.cameras)
+                    first.cameras.join(", ")
                 )));
             } else if !is_plain || cameras.iter().any(|(_, taken)| taken == new) {
                 return Err(BadInput(format!(
@@ -87,6 +87,9 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
             continue;
         } else if plan.is_none() {
             plan = Some(Plan::new(arguments.cameras(&about)?, Some(arguments.codec).filter(|_| !arguments.images)));
+        }
+        if let flags @ [_, ..] = &Vec::from_iter(about.quality.flags())[..] {
+            tracing::info!("keeping {}, which is flagged: {}", path.display(), flags.join(", "));
         }
         plan.iter_mut().try_for_each(|plan| plan.add(about.clone(), super::name_within(folder, &path)))?;
     }

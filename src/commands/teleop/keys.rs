@@ -1,11 +1,16 @@
 //! The recording routine's keys, which are LeRobot's and two more.
 
+use std::time::{Duration, Instant};
+
 use chanter_runtime::Order;
 use crossbeam::channel::{self, Receiver};
 
 use crate::desk::Desk;
 use crate::keyboard::{Key, KeyHandler};
 use crate::terminal;
+
+/// A key that comes again sooner than this is being held down.
+const REPEAT: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Command {
@@ -20,6 +25,7 @@ pub enum Command {
 pub fn handler(desk: Option<&Desk>) -> (Receiver<Command>, KeyHandler) {
     let (commands, received) = channel::bounded(64);
     let (steer, operator) = desk.map(|desk| (desk.steering_keys(), desk.operator.clone())).unzip();
+    let mut last = None;
     let on_key = move |key| {
         let command = match key {
             Key::Right | Key::Letter('n') => Command::Next,
@@ -33,6 +39,10 @@ pub fn handler(desk: Option<&Desk>) -> (Receiver<Command>, KeyHandler) {
                 return true;
             }
         };
+        let before = last.replace((command, Instant::now()));
+        if before.is_some_and(|(same, when)| same == command && when.elapsed() < REPEAT) {
+            return true;
+        }
         // The arm holds at once, and the episode is saved at leisure.
         operator.iter().filter(|_| command == Command::Quit).for_each(|operator| operator.order(Order::Pause));
         commands.try_send(command).is_ok() || command != Command::Quit

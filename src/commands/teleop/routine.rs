@@ -19,10 +19,11 @@ use super::keys::Command;
 use super::screen::Screen;
 use crate::BadInput;
 use crate::attempt::Stage;
+use crate::desk;
 use crate::output::RunFolder;
 use crate::sinks::Sinks;
 
-/// Keys that would end an episode sooner than this are a bounce, or a key held down.
+/// Keys that would end an episode sooner than this are a bounce.
 const LEAST_TICKS: u64 = TICK_HZ as u64;
 /// Finished episodes that may be on their way to the disk.
 const MAX_SAVING: usize = 8;
@@ -173,8 +174,7 @@ impl<'a> Routine<'a> {
         match (self.commands.try_recv().ok(), frames) {
             (Some(Command::Quit), _) => {
                 // As in LeRobot, the episode counts; but not one that had hardly begun.
-                let has_moved =
-                    matches!(&self.phase, Phase::Recording(take) if take.quality.idle_frames + 1 < take.quality.frames);
+                let has_moved = matches!(&self.phase, Phase::Recording(take) if take.quality.has_motion());
                 self.end(
                     now,
                     json!({}),
@@ -186,7 +186,7 @@ impl<'a> Routine<'a> {
             (Some(Command::Redo), None) => self.discard_last()?,
             (Some(Command::Next), None) => self.phase = Phase::Ready,
             (Some(Command::Mark(_)), None) => {
-                self.screen.note("s and f end an episode, and none is being recorded".into())
+                self.screen.note("s and f end an episode, and none is being recorded; r discards the last".into())
             }
             (Some(Command::Mark(success)), Some(LEAST_TICKS..)) => {
                 self.end(now, json!({"success": success}), Fate::Counted)?
@@ -307,9 +307,12 @@ impl<'a> Routine<'a> {
         let problem = self.device_problems.as_ref().and_then(Slot::take);
         let arm = match tick.control {
             Control::Policy | Control::Teleop => self.stage.instruction(),
-            Control::Gliding => "gliding to the leader".into(),
+            Control::Gliding => format!("gliding to the leader, if it is in bounds: {}", desk::gap(tick)),
             Control::Waiting => {
-                format!("HOLDING: {}", problem.as_deref().unwrap_or("move the leader, or press the dead-man button"))
+                format!(
+                    "HOLDING: {}",
+                    problem.as_deref().unwrap_or("the device is silent, or its dead-man button is up")
+                )
             }
             Control::Paused => "HOLDING: Space resumes".into(),
         };

@@ -100,6 +100,7 @@ def read_method(config: dict[str, Any], path: Path, depth: int) -> Method:
         "opg_scale must be 1 or more": method.opg_scale >= 1,
         "use_ccr must be true or false": isinstance(method.use_ccr, bool),
         f"ccr_layers must be among 0 to {depth - 1}": method.ccr_layers and set(method.ccr_layers) <= set(range(depth)),
+        "num_inference_steps must be 100 at most": method.num_inference_steps <= 100,
         "ccr_beta must be from 0 to 1": 0 <= method.ccr_beta <= 1,
         "ccr_top_k, ccr_eps and num_inference_steps must be above 0": (
             min(method.ccr_top_k, method.ccr_eps, method.num_inference_steps) > 0
@@ -124,4 +125,11 @@ def views(config: dict[str, Any], processors: Processors, inputs: Normaliser, ch
     if chosen:
         return [name for name in names.values() if name in chosen]
     measured = {statistic.rpartition(".")[0] for statistic in inputs.statistics}
-    return [name for key, name in names.items() if key in measured or key in renamed] or list(names.values())
+    if measured & names.keys():
+        return [name for key, name in names.items() if key in measured or key in renamed]
+    if 0 < len(renamed.keys() & names.keys()) < len(names):
+        raise BadInput(
+            f"training renamed only some of the cameras {list(names.values())}, and the checkpoint does not show "
+            "whether the dataset had the others. Name those that it had with --cameras"
+        )
+    return list(names.values())
