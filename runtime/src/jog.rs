@@ -53,6 +53,14 @@ pub(crate) fn velocity(
         let can_brake_from = (limits.acceleration * room(joint, *speed).max(0.0)).sqrt();
         scale = scale.min(can_brake_from.min(limits.speed) / speed.abs());
     }
+    // The guard brakes each joint by itself, which would swing the tool, so come up to a boundary slowly.
+    let stops_in_time = |scale: f64| {
+        let seconds = wanted.amax() * scale / limits.acceleration + 2.0 * SERVO_PERIOD.as_secs_f64();
+        envelope.nearly_contains(&(Vector6::from(*joints) + wanted * scale * seconds).into())
+    };
+    if envelope.nearly_contains(joints) {
+        scale = (0..8).map(|tries| scale * 0.7_f64.powi(tries)).find(|scale| stops_in_time(*scale)).unwrap_or(0.0);
+    }
     // All joints change speed together, or the tool would leave its line.
     let change = wanted * scale - current;
     current + change * (limits.acceleration * SERVO_PERIOD.as_secs_f64() / change.amax()).min(1.0)

@@ -133,7 +133,7 @@ fn jogging_into_any_singularity_or_limit_is_calm() {
             let (before, tool) = (Vector6::from(bench.pose().joints), bench.tool().translation.vector);
             bench.run(1, jog(twist));
             let leap = (bench.tool().translation.vector - tool).norm();
-            assert!(leap < 0.0016, "case {case}: the tool leapt {leap} m at {:?} {:?}", before, bench.pose());
+            assert!(leap < 0.0016, "case {case}: the tool leapt {leap} m");
             let change = Vector6::from(bench.pose().joints) - before;
             if change.amax() > 2e-4 {
                 reversals += usize::from(change.dot(&last) < 0.0);
