@@ -71,9 +71,8 @@ def main(scratch: Path, arguments: argparse.Namespace) -> None:
     provider = arguments.provider if arguments.gpu else "cpu"
     answer = json.loads(measured("load and run", *infer, "--threads", arguments.threads, "--provider", provider))
     ours, difference = answer["inference_ms"]["p50"], np.abs(np.array(answer["actions"]) - expected).max()
-    print(
-        f"{answer['provider']}, {arguments.threads} threads: {ours:.1f} ms; PyTorch {theirs:.1f} ms ({theirs / ours:.2f}x)"
-    )
+    print(f"{answer['provider']}, {arguments.threads} threads: {ours:.1f} ms; ", end="")
+    print(f"PyTorch {theirs:.1f} ms ({theirs / ours:.2f}x)")
     print(f"the actions differ by at most {difference:.1e}")
 
 

@@ -19,7 +19,9 @@ def export(episodes: Path, dataset: Path) -> tuple[float, str]:
     """The seconds taken, and the peak memory of Chanter and of the largest ffmpeg."""
     began, own = time.monotonic(), 0
     process = subprocess.Popen(
-        [BINARY, "episodes", "export", episodes, dataset], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        [BINARY, "episodes", "export", episodes, dataset, "--failures"],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
     )
     largest = 0
     while process.poll() is None:
@@ -62,12 +64,16 @@ def lerobot_seconds(episodes: Path, ours: Path, root: Path, **options: object) -
 
 def main(scratch: Path) -> None:
     hundred, thousand = scratch / "hundred", scratch / "thousand"
-    settings = ["--set", "teleop.device=scripted", "--set", "tasks.go_to.seconds=6", "--task", "go_to"]
+    settings = ["--set", "teleop.device=scripted", "--set", "tasks.go_to.seconds=2", "--task", "go_to"]
     result("teleop", ROOT / "launch/teleop.toml", "--episodes", 100, "--out", hundred, *settings)
     ours, memory = export(hundred, scratch / "ours")
     frames = json.loads((scratch / "ours/meta/info.json").read_text())["total_frames"]
     print(f"100 episodes, {frames} frames: {ours:.1f} s, {memory}", flush=True)
-    for name, options in [("streaming", {"streaming_encoding": True}), ("default", {"image_writer_threads": 8})]:
+    ways: dict[str, dict[str, int]] = {
+        "streaming": {"streaming_encoding": True},
+        "default": {"image_writer_threads": 8},
+    }
+    for name, options in ways.items():
         theirs = lerobot_seconds(hundred, scratch / "ours", scratch / name, **options)
         print(f"LeRobot, {name}: {theirs:.1f} s ({theirs / ours:.2f}x)", flush=True)
 

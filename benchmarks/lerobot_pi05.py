@@ -103,14 +103,14 @@ class Reference:
 
 
 def opg(factual: Tensor, textless: Tensor, scale: float = 2.0) -> Tensor:
-    along = torch.linalg.vecdot(factual, textless) / (textless.square().sum(-1) + 1e-8)
+    along: Tensor = torch.linalg.vecdot(factual, textless) / (textless.square().sum(-1) + 1e-8)
     return factual + scale * (factual - along[:, None] * textless)
 
 
 def ccr(features: Tensor, valid: Tensor, beta: float = 0.15, count: int = 4) -> Tensor:
     factual, textless = features[:, 0, valid[1]].float()
     values, vectors = torch.linalg.eigh(textless.T.cov() - factual.T.cov())
-    basis = vectors[:, values > 1e-5][:, -count:]
+    basis: Tensor = vectors[:, values > 1e-5][:, -count:]
     return (features.float() - beta * features.float() @ basis @ basis.T).to(features.dtype)
 
 

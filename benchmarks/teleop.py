@@ -80,10 +80,8 @@ def measure(kind: str, scratch: Path) -> None:
     changes = sent[1:][np.diff(targets) != 0]
     p50, p99, most = np.percentile(changes[np.searchsorted(changes, moved)] - moved, [50, 99, 100]) * 1000
     print(f"{kind}: p50 {p50:.1f}, p99 {p99:.1f}, max {most:.1f} ms; ", end="")
-    print(
-        f"the command lags by {lag_ms(sent - start, targets):.0f} ms, and the arm by {lag_ms(heard - start, measured):.0f} ms",
-        flush=True,
-    )
+    command_lag, arm_lag = lag_ms(sent - start, targets), lag_ms(heard - start, measured)
+    print(f"the command lags by {command_lag:.0f} ms, and the arm by {arm_lag:.0f} ms", flush=True)
 
 
 if __name__ == "__main__":

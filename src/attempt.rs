@@ -38,7 +38,7 @@ impl<'a> Stage<'a> {
         Self { layout, ..self }
     }
 
-    fn seed(&self) -> u64 {
+    pub fn seed(&self) -> u64 {
         self.launch.plan.layout_seed(self.layout)
     }
 
@@ -47,12 +47,18 @@ impl<'a> Stage<'a> {
         task.instruction(task.task.block_in(self.seed()), self.condition.1, choice)
     }
 
-    /// Where to take the arm first. A real one is wherever it was left, which a policy may never have seen.
+    /// Where a motion begins, if the scene or the task says.
     pub fn start(&self, scene: &Scene) -> Option<JointState> {
-        match self.launch.sees_simulation() {
-            true => Some(scene.layout.start).filter(|_| !self.launch.is_simulated()),
-            false => self.task.1.start,
+        if self.launch.sees_simulation() {
+            return Some(scene.layout.start);
         }
+        let envelope = Envelope { kinematics: scene.kinematics.clone(), limits: self.launch.limits.clone() };
+        self.task.1.start.map(|usual| self.condition.1.shift_start(usual, self.seed(), &envelope))
+    }
+
+    /// The same, unless the arm is simulated and so there already. A real one is wherever it was left.
+    pub fn way_to_start(&self, scene: &Scene) -> Option<JointState> {
+        self.start(scene).filter(|_| !self.launch.is_simulated())
     }
 
     /// Adds what a recording needs, beside the launch file, to be reproduced.
@@ -121,18 +127,17 @@ impl<'a> Attempt<'a> {
         Ok(Assignment {
             goal: Arc::new(goal),
             seed,
-            ticks: task.ticks,
             delay: policy.delay,
             timeout: policy.timeout,
             pacing: policy.pacing,
-            operator: None,
+            ..Assignment::lasting(task.ticks)
         })
     }
 
-    pub fn context(&self, policy: &Description, executor: &str) -> serde_json::Value {
-        let mut context = json!({"executor": executor, "policy": {"name": self.policy.0, "settings": policy}});
-        self.stage.describe(&mut context);
-        context
+    pub fn describe(&self, context: &mut serde_json::Value, policy: &Description, executor: &str) {
+        context["executor"] = json!(executor);
+        context["policy"] = json!({"name": self.policy.0, "settings": policy});
+        self.stage.describe(context);
     }
 }
 

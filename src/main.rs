@@ -1,6 +1,8 @@
 //! The `chanter` binary: one module for each command, the launch file, and the only place where the parts meet.
 
 mod attempt;
+mod audience;
+mod blinding;
 mod claim;
 mod commands;
 mod desk;
@@ -8,6 +10,7 @@ mod images;
 mod keyboard;
 mod launch;
 mod output;
+mod panel;
 mod policy;
 mod rig;
 mod session;

@@ -27,11 +27,16 @@ impl Output {
 }
 
 /// Lines up rows under the first, which is the heading.
-pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+pub fn table(rows: &[impl AsRef<[String]>]) -> String {
+    // A name must not be able to steer the terminal.
+    let rows = Vec::from_iter(
+        rows.iter().map(|row| Vec::from_iter(row.as_ref().iter().map(|cell| cell.replace(char::is_control, " ")))),
+    );
+    let widths = Vec::from_iter(
+        (0..rows[0].len()).map(|column| rows.iter().map(|row| row[column].chars().count().min(200)).max().unwrap_or(0)),
+    );
     let line =
-        |row: &[String; N]| row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>();
+        |row: &Vec<String>| row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>();
     rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
 }
 

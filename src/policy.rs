@@ -1,15 +1,19 @@
 //! From a launch file's policy to one that can be run.
 
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
 use chanter_drivers::sim::{Expert, Simulation};
 use chanter_policies::cofactvla::{Vla, VlaPolicy};
 use chanter_policies::engine::{Placement, Provider};
 use chanter_policies::intact::{DirectPolicy, WorldModel};
 use chanter_policies::{Family, LoadError, Shelf};
-use chanter_runtime::{Limits, Pacing, Policy};
+use chanter_runtime::{Goal, Limits, Observation, Pacing, Policy, PolicyError, Request, Rows};
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::launch::{PolicyKind, PolicySetup, VlaSetup};
+use crate::rig::{OpenCamera, Rig};
 
 /// What results and recordings say about a policy.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -30,14 +34,26 @@ pub struct Description {
 }
 
 impl Description {
-    /// For people: each setting that is not the checkpoint's own.
-    pub fn departures(&self) -> Option<String> {
-        let changes = self
-            .differs_from_training
-            .iter()
-            .map(|(key, own)| format!("{key} = {} (the checkpoint has {own})", self.in_effect[key]));
-        Some(changes.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
+    /// Says what runs it, and how it departs from its training.
+    pub fn announce(&self, name: &str) {
+        if let Some((bundle, provider)) = self.bundle.as_ref().zip(self.provider) {
+            announce(
+                &format!("policy {name} ({bundle})"),
+                &Placement { provider, passed_over: self.passed_over.clone() },
+            );
+        }
+        departures(&json!(self))
+            .inspect(|departures| tracing::info!("policy {name} differs from its training: {departures}"));
     }
+}
+
+/// For people: each setting in a description that is not the checkpoint's own.
+pub fn departures(description: &Value) -> Option<String> {
+    let changes = description["differs_from_training"]
+        .as_object()?
+        .iter()
+        .map(|(key, own)| format!("{key} = {} (the checkpoint has {own})", description[key]));
+    Some(changes.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
 }
 
 pub enum Loaded {
@@ -49,8 +65,8 @@ pub enum Loaded {
 }
 
 impl Loaded {
-    /// Loads, checks and warms up a policy, and says what runs it.
-    pub fn load(shelf: &mut Shelf, name: &str, setup: &PolicySetup) -> Result<(Self, Description), LoadError> {
+    /// Loads, checks and warms up a policy.
+    pub fn load(shelf: &mut Shelf, setup: &PolicySetup) -> Result<(Self, Description), LoadError> {
         let mut about = Description {
             declared_delay_ms: setup.delay.as_secs_f64() * 1000.0,
             pacing: setup.pacing,
@@ -76,10 +92,6 @@ impl Loaded {
                 (Box::new(DirectPolicy::new(model, robot, cameras)), placement)
             }
         };
-        announce(&format!("policy {name} ({})", bundle.name()), &placement);
-        if let Some(departures) = about.departures() {
-            tracing::info!("policy {name} differs from its training: {departures}");
-        }
         let description = Description {
             bundle: Some(bundle.name().into()),
             bundle_hash: Some(bundle.hash().into()),
@@ -116,4 +128,27 @@ pub fn announce(what: &str, placement: &Placement) {
         format!(", not {}: {}", skipped.join(" or "), reasons.join("; "))
     };
     tracing::info!("{what} runs on {}{why}", placement.provider);
+}
+
+/// A request to time policies by, with what the cameras see as the goal.
+pub fn probe(rig: &Rig, cameras: &mut [OpenCamera]) -> Request {
+    let frames: Vec<_> = cameras.iter_mut().map(|open| open.camera.newest(rig.clock().now())).collect();
+    let goal = Arc::new(Goal {
+        instruction: String::new(),
+        images: frames.iter().map(|frame| Some(frame.image.clone())).collect(),
+    });
+    let measured = rig.simulation.scene().layout.start;
+    let observation = Observation { tick: 0, measured, frames };
+    Request { epoch: 0, seed: 0, goal, observation, executed: vec![measured], committed: Rows::new(), delay_ticks: 0 }
+}
+
+/// The median of a few answers, which go nowhere.
+pub fn time(policy: &mut dyn Policy, probe: &Request) -> Result<Duration, PolicyError> {
+    let once = |_| {
+        let asked = Instant::now();
+        policy.act(probe).map(|_| asked.elapsed())
+    };
+    let mut times = (0..5).map(once).collect::<Result<Vec<_>, _>>()?;
+    times.sort();
+    Ok(times[2])
 }

@@ -5,28 +5,30 @@ use std::ops::ControlFlow;
 use anyhow::{Result, anyhow, bail};
 use chanter_drivers::piper::Piper;
 use chanter_episodes::Header;
-use chanter_network::Network;
 use chanter_runtime::{
-    Approach, Assignment, Envelope, Guard, JointState, Policy, Station, Summary, TickRecord, Worker, lockstep,
+    Approach, Assignment, Envelope, Guard, JointState, Policy, Station, Stop, Summary, TickRecord, Worker, lockstep,
     priority, realtime,
 };
 use serde_json::json;
 
+use crate::audience::Audience;
 use crate::keyboard::{self, KeyHandler, StopKey};
 use crate::output::RunFolder;
 use crate::rig::{OpenCamera, Rig};
 use crate::sinks::{self, Sinks};
 
 /// Sag leaves a joint less than this from its target, rad.
-const ARRIVED: f64 = 0.035;
+pub const ARRIVED: f64 = 0.035;
 
 pub struct Session<'a> {
     pub rig: &'a Rig<'a>,
     pub station: Station,
     /// "fifo" or "normal"; "virtual" on a virtual clock.
     pub scheduling: &'static str,
-    network: Option<&'a Network>,
-    folder: &'a RunFolder,
+    audience: &'a Audience,
+    pub folder: &'a RunFolder,
+    /// What a key stops, if only the motion and not the command.
+    pub halt: Option<Stop>,
     header: Header,
 }
 
@@ -76,12 +78,12 @@ impl<'a> Session<'a> {
         rig: &'a Rig<'a>,
         (arm, envelope): (Piper, Envelope),
         cameras: Vec<OpenCamera>,
-        network: Option<&'a Network>,
+        audience: &'a Audience,
         folder: &'a RunFolder,
     ) -> Result<Self> {
         let scheduling = if rig.real_clock().is_some() { claim_real_time() } else { "virtual" };
         let header = sinks::header(rig.launch, &cameras, &Assignment::lasting(0), json!({"scheduling": scheduling}));
-        Ok(Self { rig, station: rig.enable(arm, envelope, cameras)?, scheduling, network, folder, header })
+        Ok(Self { rig, station: rig.enable(arm, envelope, cameras)?, scheduling, audience, folder, halt: None, header })
     }
 
     pub fn go_to(&mut self, pose: JointState, place: &str) -> Result<()> {
@@ -110,7 +112,7 @@ impl<'a> Session<'a> {
     /// Fails if a stop or a fault cuts the move short. The arm is left holding either way.
     pub fn follow_for(&mut self, ticks: u64, mut approach: Approach, mut watch: impl FnMut(&TickRecord)) -> Result<()> {
         let mut sinks =
-            Sinks::open(self.network, self.folder, &self.folder.unused("fault", "mcap"), self.header.clone(), None)?;
+            Sinks::open(self.audience, self.folder, &self.folder.unused("fault", "mcap"), self.header.clone(), None)?;
         let observe = |tick| {
             watch(&tick);
             sinks.take(tick)
@@ -139,8 +141,10 @@ impl<'a> Session<'a> {
         observe: impl FnMut(TickRecord) -> ControlFlow<()>,
     ) -> Summary {
         let clock = self.rig.real_clock().expect("only a real-time rig runs a worker");
-        let _key = StopKey::arm(&self.rig.stop, keys);
-        realtime::run(&mut self.station, clock, worker, assignment, observe)
+        let assignment =
+            Assignment { halt: self.halt.as_ref().unwrap_or(&self.rig.stop).clone(), ..assignment.clone() };
+        let _key = StopKey::arm(&assignment.halt, keys);
+        realtime::run(&mut self.station, clock, worker, &assignment, observe)
     }
 
     /// The error for a motion that faulted, or whose recording failed. A fault is told first.

@@ -1,24 +1,20 @@
-//! Where each tick goes once the loop is done with it: zenoh and the recording.
+//! Where each tick goes once the loop is done with it: the audience and the recording.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use anyhow::Result;
 use chanter_episodes::{Header, Patience, Recording};
-use chanter_network::{Network, NetworkError};
-use chanter_runtime::{Assignment, Stop, TickRecord};
+use chanter_runtime::{Assignment, TickRecord};
 use serde_json::{Value, json};
 
+use crate::audience::Audience;
 use crate::launch::Launch;
 use crate::output::RunFolder;
 use crate::rig::OpenCamera;
 
 /// What is kept of a motion that is not being recorded, in case it ends in a fault.
 const TICKS_BEFORE_FAULT: usize = 30;
-
-pub fn open_network(launch: &Launch, stop: &Stop) -> Result<Option<Network>, NetworkError> {
-    launch.listen.as_ref().map(|endpoint| Network::open(&launch.name, endpoint, stop)).transpose()
-}
 
 pub fn header(launch: &Launch, cameras: &[OpenCamera], assignment: &Assignment, mut context: Value) -> Header {
     context["overrides"] = json!(launch.overrides);
@@ -41,7 +37,7 @@ enum Keeping {
 }
 
 pub struct Sinks<'a> {
-    network: Option<&'a Network>,
+    audience: &'a Audience,
     folder: &'a RunFolder,
     episode: String,
     keeping: Keeping,
@@ -50,7 +46,7 @@ pub struct Sinks<'a> {
 impl<'a> Sinks<'a> {
     /// `episode` is the recording's name within `folder`. Without `record`, it is made only after a fault.
     pub fn open(
-        network: Option<&'a Network>,
+        audience: &'a Audience,
         folder: &'a RunFolder,
         episode: &str,
         header: Header,
@@ -60,14 +56,12 @@ impl<'a> Sinks<'a> {
             Some(patience) => Keeping::Everything(Recording::start(&folder.file(episode)?, header, patience)),
             None => Keeping::Recent(header.into(), VecDeque::new()),
         };
-        Ok(Self { network, folder, episode: episode.into(), keeping })
+        Ok(Self { audience, folder, episode: episode.into(), keeping })
     }
 
     /// Breaks when the recording has failed: motion that cannot be recorded should not go on.
     pub fn take(&mut self, tick: TickRecord) -> ControlFlow<()> {
-        if let Some(network) = self.network {
-            network.publish(&tick);
-        }
+        self.audience.publish(&tick);
         match &mut self.keeping {
             Keeping::Everything(recording) => {
                 return if recording.record(tick) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };

@@ -98,6 +98,11 @@ def ledger(folder):
     return [json.loads(line) for line in Path(folder, "trials.jsonl").read_text().splitlines()[1:]]
 
 
+def outcomes(folder):
+    """The ledger without what depends on the machine's speed."""
+    return [trial | {"inference_ms": None} for trial in ledger(folder)]
+
+
 class Episode:
     def __init__(self, path):
         self.topics, self.schemas = {}, {}

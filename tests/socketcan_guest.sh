@@ -4,6 +4,7 @@
 export PATH=/bin:/busybox HOME=/
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
 for module in can can-raw can-dev vcan sja1000 evdev uinput; do insmod /modules/$module.ko; done
+ip link set lo up
 
 step() {
     name=$1; shift

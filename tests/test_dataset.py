@@ -66,7 +66,7 @@ def test_a_failed_export_leaves_nothing_and_bad_input_is_explained(episodes):
         (["out", "out"], 2, "nothing is overwritten"),
         (["absent", "dataset"], 2, "Name a folder of episodes"),
         (["failed", "dataset"], 2, "--failures"),
-        (["out", "dataset", "--cameras", "wirst"], 2, "Did you mean `wrist`"),
+        (["out", "dataset", "--cameras", "wirst"], 2, "one of: overhead, wrist"),
         (["out", "dataset", "--cameras", "wrist=../up"], 2, "a name of its own"),
     ]:
         assert words in chanter("episodes", "export", *arguments, status=status, env={"PATH": "/absent"}).stderr

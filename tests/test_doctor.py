@@ -73,5 +73,5 @@ def test_missing_real_time_permission_is_said_and_recorded(command):
 
 def test_a_real_camera_needs_a_goal_image_before_anything_opens():
     Path("lab.toml").write_text(Path("piper.toml").read_text() + '[policies.p]\nbundle = "builtin:intact-reach"\n')
-    assert "--snapshots goal" in chanter("run", "lab.toml", "--yes", status=2).stderr
-    assert "this rig has a real part" in chanter("trials", "lab.toml", status=2).stderr
+    assert "episodes goal" in chanter("run", "lab.toml", "--yes", status=2).stderr
+    assert "episodes goal" in chanter("trials", "lab.toml", status=2).stderr

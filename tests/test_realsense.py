@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import FULL_BINARY, ROOT, SYSTEM, TARGET, Episode, chanter, result, sets
+from harness import FULL_BINARY, ROOT, SYSTEM, Episode, chanter, result, sets
 from PIL import Image
 
 pytestmark = pytest.mark.all

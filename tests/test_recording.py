@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import Episode, chanter, ledger, sets, wait_for_ticks
+from harness import Episode, chanter, ledger, sets, wait_for, wait_for_ticks
 from mcap.exceptions import EndOfFile
 from mcap.reader import NonSeekingReader
 from PIL import Image
@@ -48,6 +48,8 @@ def test_an_episode_holds_what_happened_in_foxgloves_schemas():
 def test_a_killed_run_leaves_a_readable_recording_without_an_outcome(start):
     process = start("run", "demo.toml", "--out", "out", *sets())
     wait_for_ticks("out/episode.mcap")
+    # The first flush is whole once the second has begun.
+    wait_for(lambda: b'"tick":7,"mode"' in Path("out/episode.mcap").read_bytes(), "more ticks")
     process.kill()
     process.wait()
     ticks, contents = [], Path("out/episode.mcap").read_bytes()

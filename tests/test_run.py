@@ -27,7 +27,7 @@ def test_a_run_reaches_the_goal_in_real_time():
 def test_ticks_go_on_while_a_slow_policy_thinks():
     result("run", "demo.toml", "--seconds", 3, "--out", "out", *sets({"policies.intact.delay_ms": 300}))
     episode = Episode("out/episode.mcap")
-    asked = [chunk["tick"] for chunk in episode.topics["/chunk"]]
+    asked = [chunk["observed"] for chunk in episode.topics["/chunk"]]
     assert min(np.diff(asked)) >= 4 and len(episode.states) >= 3 * len(asked)
 
 

@@ -3,7 +3,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import Episode, chanter, ledger, result, sets, wait_for
+from harness import Episode, chanter, ledger, outcomes, result, sets, wait_for
 from scipy.stats import binomtest
 
 UNRECORDED = {"recording.enabled": "false"}
@@ -65,7 +65,7 @@ def test_the_expert_does_every_task():
 def test_a_seed_gives_the_same_trials_twice_and_another_seed_does_not():
     for out, seed in [("a", 5), ("b", 5), ("c", 6)]:
         chanter("trials", "demo.toml", "--out", out, *sets({"trials.layouts": 2, "trials.seed": seed}))
-    assert ledger("a") == ledger("b") != ledger("c")
+    assert outcomes("a") == outcomes("b") != outcomes("c")
     a, b = (Episode(Path(out, ledger(out)[-1]["episode"])) for out in "ab")
     assert a.topics["/chunk"] == b.topics["/chunk"]
     assert a.topics["/camera/wrist/image"][-1].data == b.topics["/camera/wrist/image"][-1].data

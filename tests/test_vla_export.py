@@ -96,7 +96,9 @@ def test_cameras_take_the_datasets_names_and_those_that_it_lacked_are_left_out(c
     edit_json(
         checkpoint / "policy_preprocessor.json", lambda file: file["steps"][0]["config"].update(rename_map=renames)
     )
-    assert export(checkpoint, "bundle") == 0
+    # With no statistics of images, nothing says whether the dataset had right_wrist.
+    assert export(checkpoint, "bundle") == 2
+    assert export(checkpoint, "bundle", "--cameras", "wrist", "top") == 0
     assert json.loads(Path("bundle/bundle.json").read_text())["cameras"] == ["top", "wrist"]
 
 

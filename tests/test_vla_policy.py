@@ -172,8 +172,9 @@ def test_policies_on_one_bundle_load_it_once():
     graph = (bundle / "expert.onnx").rename("expert.onnx")
     os.mkfifo(bundle / "expert.onnx")
     with subprocess.Popen(["cp", graph, bundle / "expert.onnx"]):
-        others = '[policies.q]\nbundle = "once"\nccr = true\n[policies.r]\nbundle = "./once/"\nguidance = "cag"\n[tasks.go_to]'
-        assert result("trials", *launch('bundle = "once"', rest=others))["complete"]
+        others = '[policies.q]\nbundle = "once"\nccr = true\n'
+        others += '[policies.r]\nbundle = "./once/"\nguidance = "cag"\n[tasks.go_to]'
+        assert result("trials", *launch('bundle = "once"', rest=others), "--jobs", 1)["complete"]
 
 
 def test_a_real_time_run_reaches_its_block():

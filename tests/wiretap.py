@@ -84,12 +84,13 @@ class Terminal:
             Path(self.name).open("rb").close()
 
         self.process = start(*arguments, stdin=terminal, stderr=terminal, preexec_fn=take_terminal)
-        self.terminal, self._unread = terminal, ""
+        self.terminal, self.printed, self._unread = terminal, "", ""
 
     def expect(self, words):
         def has_appeared():
             if select.select([self._keys], [], [], 0)[0]:
-                self._unread += os.read(self._keys, 65536).decode(errors="replace")
+                more = os.read(self._keys, 65536).decode(errors="replace")
+                self.printed, self._unread = self.printed + more, self._unread + more
             return words in self._unread
 
         wait_for(has_appeared, f"{words!r}")

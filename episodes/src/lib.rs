@@ -7,6 +7,7 @@
 mod collection;
 mod container;
 mod error;
+mod jpeg;
 pub mod lerobot;
 mod quality;
 mod reader;
@@ -17,8 +18,9 @@ mod writer;
 pub use collection::{Collection, discard, find, is_discarded, number_of, restore};
 pub use container::seal;
 pub use error::Error;
+pub use jpeg::Jpeg;
 pub use quality::Quality;
-pub use reader::{About, Ending, Jpeg, Reader, RecordedTick};
+pub use reader::{About, Ending, Reader, RecordedTick};
 pub use recording::{Patience, Recording, RecordingError, Saving};
 pub use video::{Codec, Video};
 pub use writer::{FORMAT_VERSION, Header};

@@ -42,7 +42,7 @@ impl Quality {
         self.frames += 1;
         self.operator_frames += u64::from(state.control != Control::Policy);
         self.held_frames += u64::from(!matches!(state.control, Control::Policy | Control::Teleop));
-        self.guard_clamps = state.interventions.speed + state.interventions.boundary + state.interventions.lead;
+        self.guard_clamps = state.interventions.clamps();
         let ages = captured.iter().map(|time| now.saturating_sub(*time).as_micros() as f64 / 1000.0);
         self.stalest_ms = ages.fold(self.stalest_ms, f64::max);
         if let Some((last, before)) = &self.last {

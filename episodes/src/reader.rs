@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use chanter_runtime::{Image, State};
+use chanter_runtime::State;
 use foxglove::Decode;
 use foxglove::messages::{CameraCalibration, CompressedImage};
 use mcap::read::{LinearReader, parse_record};
@@ -13,21 +13,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::container::{Container, Span};
-use crate::{Error, FORMAT_VERSION, Quality};
+use crate::{Error, FORMAT_VERSION, Jpeg, Quality};
 
 type Problem = Box<dyn std::error::Error>;
-
-#[derive(Clone, Debug)]
-pub struct Jpeg(pub Vec<u8>);
-
-impl Jpeg {
-    pub fn decode(&self) -> Result<Image, Error> {
-        let image = image::load_from_memory(&self.0)
-            .map_err(|error| Error::Input(format!("a recorded image is damaged: {error}")))?
-            .into_rgb8();
-        Ok(Image { width: image.width(), height: image.height(), rgb: image.into_raw() })
-    }
-}
 
 pub struct RecordedTick {
     pub state: State,

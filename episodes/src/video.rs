@@ -50,6 +50,8 @@ impl Video {
                 .args(["-v", "error", "-xerror", "-n", "-progress", "pipe:2", "-stats_period", "3600"])
                 .env("SVT_LOG", "1");
             command.args(input).args(["-framerate", &TICK_HZ.to_string(), "-i", "pipe:0"]).args(output);
+            // JPEG's range is full. Newer ffmpegs would keep that, and readers take video's to be limited.
+            command.args(["-vf", "scale=out_range=limited", "-color_range", "tv"]);
             // An absolute path cannot be taken for an option or a protocol.
             command.args(["-pix_fmt", "yuv420p", "-f", "mp4"]).arg(std::path::absolute(path)?);
             io::Result::Ok((command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(log.try_clone()?).spawn()?, log))

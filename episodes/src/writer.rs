@@ -9,11 +9,10 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use chanter_runtime::{Depth, Frame, Goal, Image, Pinhole, State, TICK_HZ, TickRecord, Time};
 use foxglove::Encode;
 use foxglove::messages::{CameraCalibration, CompressedImage, JointState, JointStates, RawImage, Timestamp};
-use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 use mcap::records::{MessageHeader, Metadata};
 use serde::Serialize;
 
-use crate::Quality;
+use crate::{Jpeg, Quality};
 
 /// Raised whenever a reader of the last version would misread the file.
 pub const FORMAT_VERSION: u32 = 1;
@@ -162,10 +161,7 @@ impl EpisodeWriter {
     }
 
     fn compress(&self, camera: &str, image: &Image, captured: Duration) -> Result<CompressedImage, WriteError> {
-        let mut jpeg = Vec::with_capacity(image.rgb.len() / 8);
-        let mut encoder = Encoder::new(&mut jpeg, self.jpeg_quality);
-        encoder.set_sampling_factor(SamplingFactor::R_4_2_0);
-        encoder.encode(&image.rgb, image.width.try_into()?, image.height.try_into()?, ColorType::Rgb)?;
+        let Jpeg(jpeg) = Jpeg::encode(image, self.jpeg_quality)?;
         Ok(CompressedImage {
             timestamp: stamp(captured),
             frame_id: camera.into(),

@@ -13,7 +13,7 @@ mod plausibility;
 mod robot;
 mod shelf;
 
-pub use bundle::{Bundle, Family, Manifest};
+pub use bundle::{Bundle, Family, Manifest, sha256};
 pub use error::LoadError;
 pub use plausibility::check_statistics;
 pub use robot::{ActionKind, JointUnit, RobotConvention};

@@ -1,12 +1,14 @@
 //! From rows at 10 Hz to a pose for each servo step.
 
-use crate::{ActionChunk, Envelope, JointState, Pacing, SERVO_PERIOD, TICK_PERIOD, Time};
+use crate::{ActionChunk, Assignment, Envelope, JointState, Pacing, SERVO_PERIOD, TICK_PERIOD, Time};
 
 /// Plays the newest chunk of one epoch.
 #[derive(Debug)]
 pub(crate) struct ChunkQueue {
     /// The time of tick 0.
     start: Time,
+    /// No chunk is taken before this.
+    opens: Time,
     pacing: Pacing,
     chunk: Option<ActionChunk>,
     /// Runs from row to row in straight lines, and stays continuous when the chunk changes.
@@ -14,8 +16,13 @@ pub(crate) struct ChunkQueue {
 }
 
 impl ChunkQueue {
-    pub fn new(start: Time, pacing: Pacing, from: JointState) -> Self {
-        Self { start, pacing, chunk: None, reference: from }
+    pub fn new(start: Time, assignment: &Assignment, from: JointState) -> Self {
+        let opens = start + TICK_PERIOD * assignment.start.first_move as u32;
+        Self { start, opens, pacing: assignment.pacing, chunk: None, reference: from }
+    }
+
+    pub fn is_open(&self, now: Time) -> bool {
+        now >= self.opens
     }
 
     /// Plays `chunk` from now on, and leaves it as it will be played.

@@ -62,6 +62,13 @@ pub enum Fault {
 impl Fault {
     /// Whether a trial that ends this way says something about the policy, and not just about the rig.
     pub fn is_policys(&self) -> bool {
-        matches!(self, Self::NotFinite | Self::Policy(_) | Self::PolicyTimeout(_) | Self::NotFollowing { .. })
+        matches!(
+            self,
+            Self::NotFinite
+                | Self::Policy(_)
+                | Self::PolicyTimeout(_)
+                | Self::NotFollowing { .. }
+                | Self::Arm { cause: "a collision" | "a stall", .. }
+        )
     }
 }

@@ -41,6 +41,11 @@ pub struct Interventions {
 }
 
 impl Interventions {
+    /// Not counting acceleration, which is limited at almost every change of course.
+    pub fn clamps(self) -> u64 {
+        self.speed + self.boundary + self.lead
+    }
+
     pub fn since(self, earlier: Self) -> Self {
         Self {
             speed: self.speed - earlier.speed,

@@ -41,8 +41,8 @@ pub use policy::{ActionChunk, Diagnostics, Goal, MAX_ROWS, Observation, Policy, 
 pub use servo::Mode;
 pub use slot::Slot;
 pub use state::State;
-pub use station::{Assignment, Pacing, Station, Stop};
-pub use summary::{Latencies, Percentiles, Summary};
+pub use station::{Assignment, LateStart, Pacing, Station, Stop};
+pub use summary::{Latencies, Percentiles, Smoothness, Summary};
 pub use tick::{Landed, TickRecord};
 pub use time::{Clock, MonotonicClock, SERVO_PERIOD, TICK_HZ, TICK_PERIOD, Time};
 pub use worker::Worker;

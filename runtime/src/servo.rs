@@ -64,7 +64,7 @@ impl ServoLinks {
 pub(crate) struct Servo<'a> {
     arm: &'a mut dyn Arm,
     guard: &'a mut Guard,
-    stop: Stop,
+    stops: [Stop; 2],
     /// The station's, which never repeats.
     epoch: &'a mut u64,
     links: ServoLinks,
@@ -78,7 +78,7 @@ impl<'a> Servo<'a> {
     pub fn new(
         arm: &'a mut dyn Arm,
         guard: &'a mut Guard,
-        stop: Stop,
+        stops: [Stop; 2],
         epoch: &'a mut u64,
         operator: Option<Operator>,
         measured: JointState,
@@ -100,7 +100,7 @@ impl<'a> Servo<'a> {
             answer: None,
         };
         let queue = queue(from);
-        Self { arm, guard, stop, epoch, links: ServoLinks::default(), queue, follower, saturated_since: None, report }
+        Self { arm, guard, stops, epoch, links: ServoLinks::default(), queue, follower, saturated_since: None, report }
     }
 
     pub fn links(&self) -> &ServoLinks {
@@ -117,7 +117,7 @@ impl<'a> Servo<'a> {
         if self.report.mode == Mode::Running {
             let outcome = match reading.fault.or_else(|| self.links.faults.take()) {
                 Some(fault) => Err(Some(fault)),
-                None if self.stop.is_requested() => Err(None),
+                None if self.stops.iter().any(Stop::is_requested) => Err(None),
                 None => self.follow(now).map_err(Some),
             };
             if let Err(fault) = outcome {
@@ -133,7 +133,7 @@ impl<'a> Servo<'a> {
 
     /// Holds from now on, and returns the fault that stopped the arm, if one did.
     pub fn finish(mut self, now: Time) -> Option<Fault> {
-        self.stop = Stop::requested();
+        self.stops[0] = Stop::requested();
         self.step(now);
         self.report.fault.clone()
     }
@@ -173,7 +173,8 @@ impl<'a> Servo<'a> {
     }
 
     fn take_answer(&mut self, now: Time) -> Result<(), Fault> {
-        if let Some(mut answer) = self.links.answers.take().filter(|answer| answer.chunk.epoch == *self.epoch) {
+        let answer = self.queue.is_open(now).then(|| self.links.answers.take()).flatten();
+        if let Some(mut answer) = answer.filter(|answer| answer.chunk.epoch == *self.epoch) {
             if let Some(fault) = answer.fault {
                 return Err(fault);
             }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::chunk_queue::ChunkQueue;
 use crate::servo::Servo;
 use crate::tick::Tick;
-use crate::{Arm, Camera, Clock, Envelope, Fault, Goal, Guard, JointState, Operator};
+use crate::{Arm, Camera, Clock, Envelope, Fault, Goal, Guard, JointState, Observation, Operator, TickRecord};
 
 /// Asks the arm to hold, from any thread or a signal handler. It cannot be taken back.
 #[derive(Clone, Debug, Default)]
@@ -50,6 +50,13 @@ impl Default for Pacing {
     }
 }
 
+/// The ticks before which the policy is not asked, and its answer not played. It hides how quick a policy is.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LateStart {
+    pub first_request: u64,
+    pub first_move: u64,
+}
+
 /// One motion for an executor to run.
 #[derive(Clone, Debug)]
 pub struct Assignment {
@@ -64,13 +71,17 @@ pub struct Assignment {
     pub pacing: Pacing,
     /// Someone who steers, or may take over.
     pub operator: Option<Operator>,
+    pub start: LateStart,
+    /// Stops this motion, where the station's stop is for good.
+    pub halt: Stop,
 }
 
 impl Assignment {
     /// With no goal, for a motion that is planned in advance or steered by hand.
     pub fn lasting(ticks: u64) -> Self {
         let (delay, timeout) = (Duration::ZERO, Duration::from_secs(2));
-        Self { goal: Arc::default(), seed: 0, ticks, delay, timeout, pacing: Pacing::default(), operator: None }
+        let (goal, pacing, start, halt) = Default::default();
+        Self { goal, seed: 0, ticks, delay, timeout, pacing, operator: None, start, halt }
     }
 }
 
@@ -115,6 +126,13 @@ impl Station {
         reading.fault.map_or_else(|| Ok(reading.measured.expect("a reading without a fault has a pose")), Err)
     }
 
+    /// What there is to see between motions. Sends nothing.
+    pub fn look(&mut self, clock: &dyn Clock) -> Result<TickRecord, Fault> {
+        let (measured, now) = (self.measure(clock)?, clock.now());
+        let frames = self.cameras.iter_mut().map(|(_, camera)| camera.newest(now)).collect();
+        Ok(TickRecord::at_rest(now, Observation { tick: 0, measured, frames }, self.held()))
+    }
+
     /// Turns the motors off if the arm is folded.
     pub fn release(mut self, clock: &dyn Clock) -> Result<(), Fault> {
         self.arm.release(clock)
@@ -129,11 +147,11 @@ impl Station {
     ) -> Result<(Servo<'a>, Tick<'a>), Fault> {
         let measured = self.measure(clock)?;
         let start = clock.now() + margin;
-        let (speed, queue) = (self.envelope().limits.speed, |from| ChunkQueue::new(start, assignment.pacing, from));
+        let (speed, queue) = (self.envelope().limits.speed, |from| ChunkQueue::new(start, assignment, from));
         let servo = Servo::new(
             self.arm.as_mut(),
             &mut self.guard,
-            self.stop.clone(),
+            [self.stop.clone(), assignment.halt.clone()],
             &mut self.epoch,
             assignment.operator.clone(),
             measured,

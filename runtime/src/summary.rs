@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::{Fault, Interventions, Mode, TickRecord};
+use crate::{Control, Fault, Interventions, JOINTS, Joints, Mode, TICK_HZ, TickRecord};
 
 /// Milliseconds.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Percentiles {
     pub p50: f64,
     pub p99: f64,
@@ -34,13 +34,34 @@ impl Latencies {
         self.0.is_empty()
     }
 
-    pub fn merge(&mut self, other: &Self) {
-        self.0 += &other.0;
-    }
-
     pub fn percentiles(&self) -> Percentiles {
         let at = |quantile| self.0.value_at_quantile(quantile) as f64 / 1000.0;
         Percentiles { p50: at(0.5), p99: at(0.99), max: at(1.0) }
+    }
+}
+
+/// The acceleration of the commanded joints, from tick to tick.
+#[derive(Clone, Debug, Default)]
+pub struct Smoothness {
+    recent: [Option<Joints>; 2],
+    squares: f64,
+    count: usize,
+}
+
+impl Smoothness {
+    fn add(&mut self, now: Joints) {
+        if let [Some(before), Some(last)] = self.recent {
+            let acceleration =
+                |joint: usize| (now[joint] - 2.0 * last[joint] + before[joint]) * f64::from(TICK_HZ).powi(2);
+            self.squares += (0..JOINTS).map(|joint| acceleration(joint).powi(2)).sum::<f64>();
+            self.count += JOINTS;
+        }
+        self.recent = [self.recent[1], Some(now)];
+    }
+
+    /// rad/s².
+    pub fn rms(&self) -> Option<f64> {
+        (self.count > 0).then(|| (self.squares / self.count as f64).sqrt())
     }
 }
 
@@ -56,6 +77,9 @@ pub struct Summary {
     pub servo_lateness: Latencies,
     pub inference: Latencies,
     pub interventions: Interventions,
+    pub smoothness: Smoothness,
+    /// Ticks at which an operator had the arm.
+    pub operator_ticks: u64,
     /// A stop was requested before the motion's end.
     pub stopped: bool,
     pub fault: Option<Fault>,
@@ -70,6 +94,10 @@ impl Summary {
     pub(crate) fn count(&mut self, record: &TickRecord) {
         self.ticks += 1;
         self.starved_ticks += u64::from(record.starved);
+        self.operator_ticks += u64::from(record.control != Control::Policy);
+        if record.mode == Mode::Running {
+            self.smoothness.add(record.executed.joints);
+        }
         self.tick_lateness.record(record.lateness);
         if let Some(landed) = &record.landed {
             self.inference.record(landed.took);

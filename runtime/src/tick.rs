@@ -50,6 +50,26 @@ pub struct TickRecord {
     pub fault: Option<Fault>,
 }
 
+impl TickRecord {
+    /// Of an arm that is holding `held`, outside any motion.
+    pub fn at_rest(time: Time, observation: Observation, held: JointState) -> Self {
+        let (lateness, control, landed, starved, interventions, fault) = Default::default();
+        Self {
+            time,
+            lateness,
+            mode: Mode::Holding,
+            control,
+            observation,
+            requested: held,
+            executed: held,
+            landed,
+            starved,
+            interventions,
+            fault,
+        }
+    }
+}
+
 pub(crate) struct Tick<'a> {
     cameras: &'a mut [(Arc<str>, Box<dyn Camera>)],
     assignment: &'a Assignment,
@@ -133,12 +153,13 @@ impl<'a> Tick<'a> {
     }
 
     fn is_time_to_ask(&self, tick: u64) -> bool {
-        self.chunk().is_none_or(|chunk| match self.assignment.pacing {
-            Pacing::ReplanTicks(every) => {
-                tick >= chunk.observed + every || chunk.end() <= tick + self.delay_ticks as u64 + SPARE_ROWS
-            }
-            Pacing::PauseAfter(_) => tick >= chunk.end(),
-        })
+        tick >= self.assignment.start.first_request
+            && self.chunk().is_none_or(|chunk| match self.assignment.pacing {
+                Pacing::ReplanTicks(every) => {
+                    tick >= chunk.observed + every || chunk.end() <= tick + self.delay_ticks as u64 + SPARE_ROWS
+                }
+                Pacing::PauseAfter(_) => tick >= chunk.end(),
+            })
     }
 
     fn collect_answer(&mut self) -> Option<Landed> {

@@ -9,10 +9,11 @@ use serde_json::json;
 
 use crate::output::Output;
 
-const EXAMPLES: [(&str, &str); 8] = [
+const EXAMPLES: [(&str, &str); 9] = [
     ("demo.toml", include_str!("../../launch/demo.toml")),
     ("piper.toml", include_str!("../../launch/piper.toml")),
     ("teleop.toml", include_str!("../../launch/teleop.toml")),
+    ("protocol.toml", include_str!("../../launch/protocol.toml")),
     ("calibration.toml", include_str!("../../launch/calibration.toml")),
     ("expert.toml", include_str!("../../launch/expert.toml")),
     ("demonstrations.toml", include_str!("../../launch/demonstrations.toml")),

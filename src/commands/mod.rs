@@ -9,6 +9,7 @@ mod emulate;
 mod episodes;
 mod infer;
 mod init;
+mod report;
 mod run;
 mod setup;
 mod stop;
@@ -33,13 +34,14 @@ pub enum Command {
     Doctor(doctor::Arguments),
     /// Run one policy in real time
     Run(run::Arguments),
-    /// Run every policy on every task, condition and layout, and report success rates
+    /// Run or resume a study: every policy on every task, condition and layout
     Trials(trials::Arguments),
+    /// Write up a study, or a CSV file of results
+    Report(report::Arguments),
     /// Steer the arm by hand, and record episodes
     Teleop(teleop::Arguments),
     /// List, discard, replay or export recorded episodes
-    #[command(subcommand)]
-    Episodes(episodes::Command),
+    Episodes(episodes::Arguments),
     /// Make running stations hold
     Stop(stop::Arguments),
     /// Look at, park, reset, stop or commission the arm
@@ -70,6 +72,7 @@ impl Command {
             Self::Completions(arguments) => completions::run(&arguments),
             Self::Run(arguments) => run::run(&arguments, output),
             Self::Trials(arguments) => trials::run(&arguments, output),
+            Self::Report(arguments) => report::run(&arguments, output),
             Self::Teleop(arguments) => teleop::run(&arguments, output),
             Self::Episodes(arguments) => episodes::run(&arguments, output),
             Self::Infer(arguments) => infer::run(&arguments, output),

@@ -5,20 +5,21 @@ use std::path::PathBuf;
 use std::thread;
 
 use anyhow::{Result, bail};
+use chanter_console::Prompt;
 use chanter_drivers::sim::Judge;
 use chanter_episodes::Patience;
-use chanter_policies::Shelf;
-use chanter_runtime::{Assignment, Control, Summary, TICK_HZ, Worker};
+use chanter_runtime::{Assignment, Control, Summary, TICK_HZ};
 use chanter_trials::Planned;
 use serde_json::json;
 
 use super::index_of;
 use crate::attempt::Attempt;
+use crate::audience::Audience;
 use crate::claim::Claim;
 use crate::desk::Desk;
 use crate::launch::{BusAddress, CameraSetup, Launch, LaunchArguments};
 use crate::output::{Output, RunFolder};
-use crate::policy::Loaded;
+use crate::panel::Panel;
 use crate::rig::{Pace, Rig};
 use crate::session::{self, Session};
 use crate::sinks::{self, Sinks};
@@ -71,7 +72,8 @@ fn seconds(text: &str) -> Result<f64, String> {
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let launch = &arguments.launch.read()?;
-    let attempt = Attempt::new(launch, arguments.choose(launch)?);
+    let chosen = arguments.choose(launch)?;
+    let attempt = Attempt::new(launch, chosen);
     let folder = RunFolder::choose(arguments.out.as_deref(), &launch.path)?;
     let scene = attempt.stage.scene()?;
     let ticks = (arguments.seconds.unwrap_or(MAX_SECONDS) * f64::from(TICK_HZ)).round() as u64;
@@ -80,7 +82,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let desk = teleop.map(|setup| Desk::open(launch, setup, false)).transpose()?.flatten();
     let operator = desk.as_ref().map(|desk| desk.operator.clone());
     let (assignment, start) =
-        (Assignment { ticks, operator, ..attempt.assignment(&scene)? }, attempt.stage.start(&scene));
+        (Assignment { ticks, operator, ..attempt.assignment(&scene)? }, attempt.stage.way_to_start(&scene));
     let must_ask = launch.arm.bus != BusAddress::Sim && !arguments.yes;
     if must_ask {
         keyboard::require_operator("Pass --yes to move a real arm without being asked")?;
@@ -89,20 +91,17 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     // Everything that can fail without the arm's motors does so before they are on.
     let claim = Claim::take(launch)?;
     let mut rig = Rig::open(launch, scene, Pace::Real, &claim.stop);
-    let (name, setup, world, limits) =
-        (attempt.policy.0.clone(), attempt.policy.1.clone(), rig.simulation.clone(), launch.limits.clone());
-    let load = move || {
-        Loaded::load(&mut Shelf::default(), &name, &setup)
-            .map(|(loaded, about)| (loaded.into_policy(world, &limits), about))
-    };
+    let world = rig.simulation.clone();
     // Opening the devices is mostly waiting, so the model loads meanwhile.
     let (loaded, opened) = thread::scope(|scope| {
-        let loading = scope.spawn(|| Worker::spawn(load));
-        let mut open = || anyhow::Ok((sinks::open_network(launch, &claim.stop)?, rig.open_cameras()?, rig.connect()?));
+        let loading = scope.spawn(|| Panel::load(launch, chosen.policy..chosen.policy + 1, world, None));
+        let mut open = || anyhow::Ok((Audience::on_network(launch, &claim.stop)?, rig.open_cameras()?, rig.connect()?));
         let opened = open();
         (loading.join().expect("loading a policy does not panic"), opened)
     });
-    let ((worker, description), (network, cameras, (mut arm, envelope))) = (loaded?, opened?);
+    let (panel, (audience, cameras, (mut arm, envelope))) = (loaded?, opened?);
+    let (audience, description) = (audience.with_console(launch, Some(&claim.stop))?, &panel.descriptions[0]);
+    panel.choices.put((0, attempt.stage.condition.1.noise));
     rig.check_calibration(&envelope, &cameras)?;
     let blind = launch.cameras.values().any(CameraSetup::is_simulated);
     let warning = if blind { ", whose cameras are simulated and cannot see what is really there," } else { "" };
@@ -110,18 +109,26 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     session::clear_to_move(&rig, (&mut arm, &envelope), start, must_ask.then_some(&then))?;
     folder.make()?;
 
-    let mut header = sinks::header(launch, &cameras, &assignment, attempt.context(&description, "realtime"));
+    let mut header = sinks::header(launch, &cameras, &assignment, json!({}));
+    attempt.describe(&mut header.context, description, "realtime");
     header.context["firmware"] = json!(arm.identity().firmware.to_string());
-    let mut session = Session::enable(&rig, (arm, envelope), cameras, network.as_ref(), &folder)?;
+    let mut session = Session::enable(&rig, (arm, envelope), cameras, &audience, &folder)?;
     header.context["scheduling"] = json!(session.scheduling);
+    let lines = vec![format!("“{}”", assignment.goal.instruction)];
+    audience.show(Prompt {
+        heading: format!("Running {}", attempt.policy.0),
+        lines,
+        is_moving: true,
+        ..Prompt::default()
+    });
     session.go_to_start(start)?;
     desk.iter().for_each(|desk| tracing::info!("t takes over and hands back. Meanwhile: {}", desk.help()));
 
     let mut sinks =
-        Sinks::open(network.as_ref(), &folder, "episode.mcap", header, launch.recording.then_some(Patience::GiveUp))?;
+        Sinks::open(&audience, &folder, "episode.mcap", header, launch.recording.then_some(Patience::GiveUp))?;
     let (mut judge, mut progress) =
         (launch.sees_simulation().then(Judge::default), Progress::new(arguments.seconds.map(|_| ticks)));
-    let summary = session.run(Some(&worker), &assignment, desk.as_ref().map(Desk::takeover_keys), |tick| {
+    let summary = session.run(Some(&panel.worker), &assignment, desk.as_ref().map(Desk::takeover_keys), |tick| {
         judge.iter_mut().for_each(|judge| rig.simulation.show(judge));
         let done = tick.observation.tick + 1;
         let keys = match tick.control {

@@ -3,11 +3,13 @@
 mod arm_only;
 mod calibration;
 mod camera;
+mod condition;
 mod hardware;
 mod policy;
 mod section;
+mod settings;
 mod source;
-mod study;
+mod task;
 mod teleop;
 
 use std::collections::BTreeSet;
@@ -18,7 +20,7 @@ use chanter_calibration::Board;
 use chanter_drivers::sim::Condition;
 use chanter_runtime::Limits;
 use chanter_runtime::kinematics::{JointZero, Kinematics};
-use chanter_trials::Plan;
+use chanter_trials::{Judging, Plan, Stopping};
 use indexmap::IndexMap;
 
 pub use arm_only::ArmArguments;
@@ -29,7 +31,7 @@ pub use policy::{PROVIDERS, PolicyKind, PolicySetup, VlaSetup};
 use section::{Parsed, Section};
 pub use section::{called, spellings, suggest};
 use source::Source;
-pub use study::TaskSetup;
+pub use task::TaskSetup;
 pub use teleop::{TeleopDevice, TeleopSetup};
 
 use crate::BadInput;
@@ -43,6 +45,7 @@ const KEYS: &[&str] = &[
     "sim",
     "cameras",
     "network",
+    "console",
     "recording",
     "policies",
     "tasks",
@@ -82,6 +85,11 @@ pub struct Launch {
     pub tasks: IndexMap<String, TaskSetup>,
     pub conditions: IndexMap<String, Condition>,
     pub plan: Plan,
+    pub judging: Judging,
+    /// What a study freezes.
+    pub settings: IndexMap<String, serde_json::Value>,
+    /// Unless the console is off. 0 takes any that is free.
+    pub console_port: Option<u16>,
     pub teleop: Option<TeleopSetup>,
 }
 
@@ -102,8 +110,9 @@ impl Launch {
         let limits = hardware::limits(&root)?;
         let arm = hardware::arm(&root, &limits)?;
         let cameras = camera::cameras(&root)?;
-        let conditions = study::conditions(&root)?;
-        let tasks = study::tasks(&root, &cameras, &conditions)?;
+        let sees_simulation = cameras.values().all(CameraSetup::is_simulated);
+        let conditions = condition::conditions(&root, sees_simulation)?;
+        let tasks = task::tasks(&root, &cameras, &conditions)?;
         let told =
             tasks.values().flat_map(|task| conditions.values().flat_map(|condition| task.instructions(condition)));
         let surroundings = policy::Surroundings {
@@ -113,14 +122,32 @@ impl Launch {
         };
         let policies = policy::policies(&root, &surroundings)?;
 
-        let trials = root.section("trials", &["layouts", "seed"])?;
+        let trials = root.section("trials", &["layouts", "seed", "batch", "stopping", "judge"])?;
+        let judging = match (
+            trials.choice("judge", &[Judging::Simulator, Judging::Operator])?,
+            arm.bus == BusAddress::Sim && sees_simulation,
+        ) {
+            (Some(Judging::Simulator), false) => {
+                return Err(trials.error_at("judge", "the simulator cannot judge a rig with a real part. Remove this"));
+            }
+            (None, true) | (Some(Judging::Simulator), _) => Judging::Simulator,
+            _ => Judging::Operator,
+        };
         let plan = Plan {
             tasks: tasks.len(),
             conditions: conditions.len(),
             policies: policies.len(),
             layouts: trials.whole("layouts", 1..=100_000)?.unwrap_or(25) as usize,
             seed: trials.whole("seed", 0..=i64::MAX as u64)?.unwrap_or(1),
+            batch: trials.whole("batch", 1..=100_000)?.unwrap_or(if judging == Judging::Operator { 10 } else { 1 })
+                as usize,
+            stopping: trials.choice("stopping", &[Stopping::Fixed, Stopping::Anytime])?.unwrap_or_default(),
         };
+        if plan.stopping == Stopping::Anytime && plan.policies == 1 {
+            return Err(
+                trials.error_at("stopping", "early stopping compares policies, and there is only one. Remove it")
+            );
+        }
         if plan.count() > MAX_TRIALS {
             return Err(trials.error(&format!(
                 "that makes {} trials, and the limit is {MAX_TRIALS}. Use fewer layouts",
@@ -148,6 +175,9 @@ impl Launch {
             tasks,
             conditions,
             plan,
+            judging,
+            settings: settings::flatten(table, ""),
+            console_port: console_port(&root)?,
         })
     }
 
@@ -170,6 +200,12 @@ impl Launch {
     pub fn sees_simulation(&self) -> bool {
         self.cameras.values().all(CameraSetup::is_simulated)
     }
+}
+
+fn console_port(root: &Section) -> Parsed<Option<u16>> {
+    let console = root.section("console", &["enabled", "port"])?;
+    let port = console.whole("port", 0..=u16::MAX.into())?.unwrap_or(0) as u16;
+    Ok(console.flag("enabled")?.unwrap_or(true).then_some(port))
 }
 
 fn listen(root: &Section) -> Parsed<Option<String>> {

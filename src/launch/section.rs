@@ -224,7 +224,7 @@ impl<'a> Section<'a> {
     }
 }
 
-fn as_number(value: &DeValue) -> Option<f64> {
+pub(super) fn as_number(value: &DeValue) -> Option<f64> {
     match value {
         DeValue::Integer(digits) => i64::from_str_radix(digits.as_str(), digits.radix()).ok().map(|whole| whole as f64),
         DeValue::Float(digits) => digits.as_str().parse().ok(),

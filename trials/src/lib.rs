@@ -1,13 +1,22 @@
 //! Studies: which trials to run, what came of each, and what that shows.
 //!
-//! A [`Plan`] lists the trials. Each finished [`Trial`] is appended to a [`Ledger`], and [`Results`] turns
-//! them into success rates and paired comparisons.
+//! A [`Plan`] lists the trials, and a [`Design`] is that plan frozen. Everything that happens is appended to a
+//! [`Ledger`], whose [`History`] tells a [`Schedule`] what is left. [`Results`] turns the outcomes, or those of a
+//! [`spreadsheet`], into rates and comparisons, and a [`Report`] writes them up.
 
+mod design;
 mod ledger;
 mod plan;
+pub mod power;
+mod report;
 mod results;
+mod schedule;
+pub mod spreadsheet;
 pub mod statistics;
 
-pub use ledger::{Ledger, Trial};
-pub use plan::{Plan, Planned};
-pub use results::{Cell, Comparison, Results};
+pub use design::{Design, Judging};
+pub use ledger::{Entry, Event, History, LEDGER_FILE, Ledger};
+pub use plan::{Plan, Planned, Stopping};
+pub use report::Report;
+pub use results::{Cell, Comparison, Outcome, Results};
+pub use schedule::Schedule;

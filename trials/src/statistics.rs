@@ -11,6 +11,78 @@ pub fn wilson(successes: u64, trials: u64) -> [f64; 2] {
     [if successes == 0 { 0.0 } else { low }, if successes == trials { 1.0 } else { high }]
 }
 
+/// The chance of calling equal policies different, over all of a study's comparisons.
+pub const ALPHA: f64 = 0.05;
+
+/// Two Wilson intervals joined, for the first rate less the second. Each is successes and trials.
+fn newcombe(counts: [(u64, u64); 2], correlation: f64) -> [f64; 2] {
+    let [(a, a_below, a_above), (b, b_below, b_above)] = counts.map(|(successes, trials)| {
+        let (rate, [low, high]) = (successes as f64 / trials as f64, wilson(successes, trials));
+        (rate, rate - low, high - rate)
+    });
+    let join = |x: f64, y: f64| (x * x - 2.0 * correlation * x * y + y * y).max(0.0).sqrt();
+    [a - b - join(a_below, b_above), a - b + join(a_above, b_below)]
+}
+
+pub fn unpaired_interval(counts: [(u64, u64); 2]) -> [f64; 2] {
+    newcombe(counts, 0.0)
+}
+
+/// Fisher's exact test, two-sided: the chance of a table with these margins that is no likelier than this one.
+pub fn fisher([(a, of_a), (b, of_b)]: [(u64, u64); 2]) -> f64 {
+    let (all, least) = (a + b, (a + b).saturating_sub(of_b));
+    // In logarithms, each from the one before.
+    let mut chances = vec![0.0];
+    for own in least..all.min(of_a) {
+        let ratio = ((of_a - own) * (all - own)) as f64 / ((own + 1) * (of_b + own + 1 - all)) as f64;
+        chances.push(chances[chances.len() - 1] + ratio.ln());
+    }
+    let (seen, most) = (chances[(a - least) as usize], chances.iter().copied().fold(f64::MIN, f64::max));
+    let total =
+        |limit: f64| chances.iter().filter(|chance| **chance <= limit).map(|chance| (chance - most).exp()).sum::<f64>();
+    total(seen + 1e-9) / total(f64::MAX)
+}
+
+/// Holm's adjusted p-values, in the order given.
+pub fn holm(values: &[f64]) -> Vec<f64> {
+    let (mut order, mut adjusted, mut floor) = (Vec::from_iter(0..values.len()), vec![0.0; values.len()], 0.0_f64);
+    order.sort_by(|a, b| values[*a].total_cmp(&values[*b]));
+    for (rank, index) in order.into_iter().enumerate() {
+        floor = floor.max((values[index] * (values.len() - rank) as f64).min(1.0));
+        adjusted[index] = floor;
+    }
+    adjusted
+}
+
+/// A test that may be looked at after every layout: the wealth from betting fixed shares on either policy. If they
+/// are equal, the chance that it ever reaches 1 / p is at most p.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bets {
+    /// The logarithm of each bet's wealth, for stakes of 0.1 to 0.9 on the first policy and then on the second.
+    wealth: [f64; 18],
+    peak: f64,
+}
+
+impl Bets {
+    pub fn add(&mut self, a_won: bool, b_won: bool) {
+        if a_won != b_won {
+            for (bet, wealth) in self.wealth.iter_mut().enumerate() {
+                let stake = (bet % 9 + 1) as f64 / 10.0;
+                *wealth += if (bet < 9) == a_won { stake } else { -stake }.ln_1p();
+            }
+            self.peak = self.peak.max(self.value());
+        }
+    }
+
+    pub fn value(&self) -> f64 {
+        self.wealth.iter().map(|wealth| wealth.exp()).sum::<f64>() / self.wealth.len() as f64
+    }
+
+    pub fn p_value(&self) -> f64 {
+        1.0 / self.peak.max(1.0)
+    }
+}
+
 /// How two policies did on the same layouts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Pairs {
@@ -21,6 +93,15 @@ pub struct Pairs {
 }
 
 impl Pairs {
+    pub fn add(&mut self, a_won: bool, b_won: bool) {
+        *match (a_won, b_won) {
+            (true, true) => &mut self.both,
+            (true, false) => &mut self.only_a,
+            (false, true) => &mut self.only_b,
+            (false, false) => &mut self.neither,
+        } += 1;
+    }
+
     pub fn count(&self) -> u64 {
         self.both + self.only_a + self.only_b + self.neither
     }
@@ -40,12 +121,7 @@ impl Pairs {
         let corrected = if association > 0.0 { (association - n / 2.0).max(0.0) } else { association };
         let correlation = if margins > 0.0 { corrected / margins.sqrt() } else { 0.0 };
 
-        let [(a_below, a_above), (b_below, b_above)] = [self.only_a, self.only_b].map(|only| {
-            let (rate, [low, high]) = ((self.both + only) as f64 / n, wilson(self.both + only, self.count()));
-            (rate - low, high - rate)
-        });
-        let join = |x: f64, y: f64| (x * x - 2.0 * correlation * x * y + y * y).sqrt();
-        [self.difference() - join(a_below, b_above), self.difference() + join(a_above, b_below)]
+        newcombe([self.only_a, self.only_b].map(|only| (self.both + only, self.count())), correlation)
     }
 
     /// McNemar's exact test, two-sided.
@@ -84,6 +160,28 @@ mod tests {
         assert!((p(15, 5) - 0.041_389).abs() < 1e-6);
         assert!((p(5100, 4900) - 0.046_586).abs() < 1e-6);
         assert_eq!(p(0, 0), 1.0);
+    }
+
+    #[test]
+    fn unpaired_tests_give_the_known_values_for_the_papers_counts() {
+        for (a, b, interval, p) in [
+            (75, 67, [-0.0456, 0.2023], 0.2753),
+            (100, 86, [0.0739, 0.2214], 7.49e-5),
+            (67, 40, [0.1322, 0.3938], 2.10e-4),
+        ] {
+            assert_near(unpaired_interval([(a, 100), (b, 100)]), interval);
+            assert!((fisher([(a, 100), (b, 100)]) / p - 1.0).abs() < 3e-3);
+        }
+    }
+
+    #[test]
+    fn bets_give_the_known_values_and_ignore_ties() {
+        for (wins, losses, expected) in [(15, 5, 3.522_836), (7, 0, 14.374), (0, 8, 24.912)] {
+            let mut bets = Bets::default();
+            (0..wins + losses).for_each(|block| bets.add(block < wins, block >= wins));
+            bets.add(true, true);
+            assert!((bets.value() / expected - 1.0).abs() < 5e-5);
+        }
     }
 
     #[test]

@@ -57,13 +57,18 @@ impl View {
         let mut image =
             self.renderer.draw(&(base_from(self.mount) * self.mount_from_camera), &solids, placard, &setting);
         if scene.condition.noise > 0.0 {
-            add_noise(&mut image, scene.condition.noise as f32, &mut self.grain);
+            add_grain(&mut image, scene.condition.noise as f32, &mut self.grain);
         }
         image
     }
 }
 
-fn add_noise(image: &mut Image, deviation: f32, random: &mut Pcg64) {
+/// `deviation` is in grey levels.
+pub fn add_noise(image: &mut Image, deviation: f64, seed: u64) {
+    add_grain(image, deviation as f32, &mut Pcg64::seed_from_u64(seed));
+}
+
+fn add_grain(image: &mut Image, deviation: f32, random: &mut Pcg64) {
     // The sum of four random bytes is close to normal, with this mean and standard deviation.
     const SUM: [f32; 2] = [510.0, 147.8];
     for level in &mut image.rgb {

@@ -17,8 +17,8 @@ mod scene;
 mod simulation;
 mod task;
 
-pub use camera::CameraSpec;
-pub use condition::{Condition, GoalImages};
+pub use camera::{CameraSpec, add_noise};
+pub use condition::{Condition, Factor, GoalImages};
 pub use expert::Expert;
 pub use layout::Layout;
 pub use live::LiveSimulation;

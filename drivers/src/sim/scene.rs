@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use chanter_runtime::kinematics::{Kinematics, Mount, Pose};
-use chanter_runtime::{Image, JointState, seed};
+use chanter_runtime::{Envelope, Image, JointState, Limits, seed};
 use nalgebra::Point3;
 
 use super::camera::{CameraSpec, View};
@@ -47,6 +47,8 @@ impl Scene {
             let over = tool_at(&kinematics, &Point3::new(spot.x, spot.y, HOVER_HEIGHT), bearing(&spot));
             layout.goal.joints = over.expect("blocks are put within reach");
         }
+        let envelope = Envelope { kinematics: kinematics.clone(), limits: Limits::default() };
+        layout.start = condition.shift_start(layout.start, layout_seed, &envelope);
         Self { kinematics, task, condition, layout, block }
     }
 

@@ -64,7 +64,7 @@ impl Simulation {
         self.lock().scene.clone()
     }
 
-    /// Puts the objects as another scene has them. The arm and the cameras stay as they are.
+    /// Changes to another scene, but for the arm, which stays where it is.
     pub fn rearrange(&self, scene: Scene) {
         let physics = physics_of(&scene, &self.state().arm);
         let world = &mut *self.lock();
@@ -82,7 +82,8 @@ impl Simulation {
 
     /// A camera that draws a frame whenever it is asked for one, as lockstep needs.
     pub fn camera(&self, spec: &CameraSpec) -> DrawingCamera {
-        DrawingCamera { view: View::new(spec, &self.scene()), simulation: self.clone() }
+        let scene = self.scene();
+        DrawingCamera { view: View::new(spec, &scene), spec: *spec, scene, simulation: self.clone() }
     }
 
     pub(super) fn state(&self) -> WorldState {
@@ -126,12 +127,18 @@ fn physics_of(scene: &Scene, arm: &JointState) -> Physics {
 
 pub struct DrawingCamera {
     simulation: Simulation,
+    spec: CameraSpec,
+    /// The one that the view was made for.
+    scene: Arc<Scene>,
     view: View,
 }
 
 impl DrawingCamera {
     pub(super) fn capture(&mut self, now: Time) -> Frame {
-        Frame::new(self.view.draw(&self.simulation.scene(), &self.simulation.state()), now)
+        if !Arc::ptr_eq(&self.scene, &self.simulation.scene()) {
+            *self = self.simulation.camera(&self.spec);
+        }
+        Frame::new(self.view.draw(&self.scene, &self.simulation.state()), now)
     }
 }
 

@@ -81,6 +81,10 @@ pub struct Judge {
     distance: f64,
     was_lifted: bool,
     ticks_done: u64,
+    kind: Option<TaskKind>,
+    came_near: bool,
+    reached_block: bool,
+    went_elsewhere: bool,
 }
 
 impl Judge {
@@ -99,9 +103,30 @@ impl Judge {
             TaskKind::PickPlace => (from_pad, on_table && self.was_lifted && let_go),
             TaskKind::Pick => ((tool - block).norm(), height > LIFTED),
         };
+        let is_over = |index: usize| (tool - world.objects[index].translation.vector).xy().norm() < BLOCK_SIZE;
+        self.kind = Some(scene.task.kind);
+        self.came_near |= distance <= scene.task.tolerance;
+        self.reached_block |= (tool - block).norm() < 1.5 * BLOCK_SIZE;
+        // Where it ends up, since the way to one block may lead over another.
+        self.went_elsewhere = (0..world.objects.len()).any(|index| index != scene.block as usize && is_over(index));
         self.start_distance.get_or_insert(distance);
         self.distance = distance;
         self.ticks_done = if as_asked && distance <= scene.task.tolerance { self.ticks_done + 1 } else { 0 };
+    }
+
+    /// Those that the task has, and whether each was reached.
+    pub fn milestones(&self) -> impl Iterator<Item = (&'static str, bool)> + use<> {
+        use TaskKind::{GoTo, Pick, PickPlace, Push, Reach};
+        let all: [(_, _, &[_]); 4] = [
+            ("got to the block", self.reached_block, &[Push, PickPlace, Pick]),
+            ("lifted it", self.was_lifted, &[PickPlace, Pick]),
+            ("came within tolerance", self.came_near, &[Reach, GoTo, Push, PickPlace]),
+            ("ended at a wrong object", self.went_elsewhere, &[GoTo, Pick]),
+        ];
+        let kind = self.kind;
+        all.into_iter()
+            .filter(move |(.., kinds)| kind.is_some_and(|kind| kinds.contains(&kind)))
+            .map(|(name, reached, _)| (name, reached))
     }
 
     pub fn verdict(&self) -> Verdict {

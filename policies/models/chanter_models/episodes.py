@@ -74,6 +74,8 @@ def read_episode(path: Path, dataset: Dataset, shrink: Shrink) -> Episode:
         # A run with no time limit ends by a stop, and has a verdict.
         if outcome.get("stopped") and "verdict" not in outcome:
             raise Unusable("it was stopped before its end")
+        if outcome.get("scored_in_ledger"):
+            raise Unusable("its score is in its study's ledger; train on what `chanter episodes export` makes of it")
         if header["format"] != FORMAT_VERSION:
             raise BadInput(
                 f"{path} is format {header['format']}, and this reads {FORMAT_VERSION}. Update chanter-models"

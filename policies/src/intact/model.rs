@@ -44,6 +44,12 @@ impl WorldModel {
         for _ in 0..self.workspace.warm_up_runs() {
             self.encode([])?;
             self.plan(&latent, &latent, &[])?;
+            let (found, implied) = (self.workspace.read("plan")?.len(), self.manifest.layout.horizon * block.len());
+            if found != implied {
+                return Err(
+                    ort::Error::new(format!("plan has {found} numbers, and the manifest implies {implied}")).into()
+                );
+            }
             self.roll(&latent, &block)?;
         }
         Ok(self)

@@ -8,6 +8,7 @@ use chanter_runtime::{Approach, JOINTS, JointState, TICK_HZ, TICK_PERIOD};
 use serde::Serialize;
 use serde_json::json;
 
+use crate::audience::NOBODY;
 use crate::keyboard;
 use crate::launch::ArmArguments;
 use crate::output::{Output, RunFolder};
@@ -61,7 +62,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
         "The arm says that it is at {}. Keep your hand near its power switch.\n1/4: its motors go on{lift}.",
         session::in_degrees(&pose)
     ))?;
-    let mut session = Session::enable(&rig, (arm, envelope), Vec::new(), None, &folder)?;
+    let mut session = Session::enable(&rig, (arm, envelope), Vec::new(), &NOBODY, &folder)?;
     let mut home = session.station.held();
     if home.is_folded() {
         home.joints[1..3].copy_from_slice(&LIFTED);

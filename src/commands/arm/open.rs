@@ -5,6 +5,7 @@ use chanter_runtime::JointState;
 use serde_json::json;
 
 use super::MoveArguments;
+use crate::audience::NOBODY;
 use crate::keyboard;
 use crate::output::{Output, RunFolder};
 use crate::session::{self, Session};
@@ -22,7 +23,7 @@ pub fn run(arguments: &MoveArguments, output: Output) -> Result<()> {
         )?;
     }
     let folder = RunFolder::choose(None, "open".as_ref())?;
-    let mut session = Session::enable(&rig, (arm, envelope), Vec::new(), None, &folder)?;
+    let mut session = Session::enable(&rig, (arm, envelope), Vec::new(), &NOBODY, &folder)?;
     session.go_to(JointState { gripper: launch.limits.gripper_range, ..session.station.held() }, "an open gripper")?;
     output.print(&json!({"opened": true}), "the gripper is open, and the arm is holding")
 }

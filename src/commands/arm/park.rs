@@ -6,6 +6,7 @@ use chanter_runtime::JointState;
 use serde_json::json;
 
 use super::MoveArguments;
+use crate::audience::NOBODY;
 use crate::keyboard;
 use crate::output::{Output, RunFolder};
 use crate::session::{self, Session};
@@ -40,7 +41,7 @@ pub fn run(arguments: &MoveArguments, output: Output) -> Result<()> {
         keyboard::confirm(&question, &rig.stop)?;
     }
     let folder = RunFolder::choose(None, "park".as_ref())?;
-    let mut session = Session::enable(&rig, (arm, envelope), Vec::new(), None, &folder)?;
+    let mut session = Session::enable(&rig, (arm, envelope), Vec::new(), &NOBODY, &folder)?;
     session.go_to(folded, PLACE)?;
     session.station.release(rig.clock())?;
     output.print(&json!({"parked": true, "moved": true}), "the arm is folded, with its motors off")

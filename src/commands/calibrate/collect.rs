@@ -9,6 +9,7 @@ use chanter_runtime::{Approach, Envelope, JointState, Joints, seed};
 use super::Arguments;
 use super::eyes::{Eyes, Stage};
 use super::views::{Collection, Seen};
+use crate::audience::NOBODY;
 use crate::keyboard;
 use crate::launch::BusAddress;
 use crate::output::RunFolder;
@@ -117,7 +118,7 @@ fn sweep_all(
             &rig.stop,
         )?;
     }
-    let mut session = Session::enable(rig, (arm, envelope), Vec::new(), None, folder)?;
+    let mut session = Session::enable(rig, (arm, envelope), Vec::new(), &NOBODY, folder)?;
     for (stage, centre) in stages.iter().zip(centres) {
         by_sweep(eyes, &mut session, stage, centre)?;
     }

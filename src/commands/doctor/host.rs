@@ -9,9 +9,9 @@ use std::path::Path;
 use chanter_runtime::{TICK_HZ, priority};
 
 use super::{Checks, Status};
+use crate::audience::Audience;
 use crate::launch::CameraSource;
 use crate::rig::{OpenCamera, Rig};
-use crate::sinks;
 
 /// A JPEG of a real scene at quality 90, on the high side.
 const BYTES_PER_PIXEL: f64 = 0.3;
@@ -58,7 +58,7 @@ pub fn check(checks: &mut Checks, rig: &Rig, cameras: &[OpenCamera], out: &Path)
     });
     checks.note("disk", Status::Fail, enough);
 
-    let opened = sinks::open_network(launch, &rig.stop);
+    let opened = Audience::on_network(launch, &rig.stop);
     checks.note(
         "network",
         Status::Fail,

@@ -2,18 +2,16 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use chanter_policies::Shelf;
 use chanter_policies::engine::Provider;
-use chanter_runtime::{Goal, Observation, PolicyError, Request, Rows, TICK_PERIOD};
+use chanter_runtime::TICK_PERIOD;
 use chanter_trials::Planned;
 
 use super::{Checks, Status};
 use crate::attempt::Attempt;
 use crate::launch::PolicyKind;
-use crate::policy::Loaded;
+use crate::policy::{Loaded, probe, time};
 use crate::rig::{OpenCamera, Rig};
 
 /// While a graph loads, its file and the parsed form of that are in memory beside its weights.
@@ -46,7 +44,7 @@ pub fn check(checks: &mut Checks, rig: &Rig, cameras: &mut [OpenCamera]) {
             let attempt = Attempt::new(launch, Planned { task, condition: 0, policy, layout: 0 });
             checks.require(label, attempt.stage.scene().and_then(|scene| attempt.assignment(&scene)));
         }
-        let Some((mut policy, description)) = checks.require(label, Loaded::load(&mut shelf, name, setup)) else {
+        let Some((mut policy, description)) = checks.require(label, Loaded::load(&mut shelf, setup)) else {
             continue;
         };
         let provider = description.provider.expect("a bundle has a provider");
@@ -63,7 +61,10 @@ pub fn check(checks: &mut Checks, rig: &Rig, cameras: &mut [OpenCamera]) {
             checks.add(label, Status::Warn, format!("TensorRT is not in use: {reason}"));
         }
         if cameras.len() == launch.cameras.len()
-            && let Some(took) = checks.require(label, time_an_answer(&mut policy, rig, cameras))
+            && let Some(took) = checks.require(
+                label,
+                policy.lend(&rig.simulation, &launch.limits, |policy| time(policy, &probe(rig, cameras))),
+            )
         {
             let found = format!("an answer takes {:.1} ms", took.as_secs_f64() * 1000.0);
             let status = [setup.timeout, TICK_PERIOD]
@@ -79,33 +80,6 @@ pub fn check(checks: &mut Checks, rig: &Rig, cameras: &mut [OpenCamera]) {
     if let Some(resident) = gigabytes("/proc/self/status", "VmRSS:").filter(|_| !loaded.is_empty()) {
         checks.ok("memory", format!("{resident:.2} GB with {} of {wanted} bundles loaded together", loaded.len()));
     }
-}
-
-/// The median of a few, with what the cameras see as the goal. The answers go nowhere.
-fn time_an_answer(policy: &mut Loaded, rig: &Rig, cameras: &mut [OpenCamera]) -> Result<Duration, PolicyError> {
-    let frames: Vec<_> = cameras.iter_mut().map(|open| open.camera.newest(rig.clock().now())).collect();
-    let goal = Arc::new(Goal {
-        instruction: String::new(),
-        images: frames.iter().map(|frame| Some(frame.image.clone())).collect(),
-    });
-    let measured = rig.simulation.scene().layout.start;
-    let observation = Observation { tick: 0, measured, frames };
-    let request = Request {
-        epoch: 0,
-        seed: 0,
-        goal,
-        observation,
-        executed: vec![measured],
-        committed: Rows::new(),
-        delay_ticks: 0,
-    };
-    let time = |_| {
-        let asked = Instant::now();
-        policy.lend(&rig.simulation, &rig.launch.limits, |policy| policy.act(&request)).map(|_| asked.elapsed())
-    };
-    let mut times = (0..5).map(time).collect::<Result<Vec<_>, _>>()?;
-    times.sort();
-    Ok(times[2])
 }
 
 /// A figure that the kernel gives in kB.

@@ -8,6 +8,7 @@ use chanter_episodes::{About, Codec, Ending, Error, find, is_discarded};
 use serde_json::json;
 
 use crate::BadInput;
+use crate::blinding::Scores;
 use crate::launch::spellings;
 use crate::output::{Output, RunFolder};
 use crate::terminal::{self, Progress};
@@ -16,7 +17,7 @@ use crate::terminal::{self, Progress};
 pub struct Arguments {
     /// A folder, which is searched for episodes
     #[arg(value_name = "DIR")]
-    folder: PathBuf,
+    pub folder: PathBuf,
 
     /// A new folder for the dataset
     dataset: PathBuf,
@@ -75,12 +76,12 @@ impl Arguments {
     }
 }
 
-pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
+pub fn run(arguments: &Arguments, scores: &Scores, output: Output) -> Result<()> {
     let (folder, dataset) = (&arguments.folder, &arguments.dataset);
     RunFolder::choose(Some(dataset), folder)?;
     let (mut plan, mut left_out) = (None, Vec::new());
     for path in find(folder)?.into_iter().filter(|path| !is_discarded(path)) {
-        let about = About::read(&path).map_err(|error| BadInput(format!("{error}. Discard it, or move it away")))?;
+        let about = scores.read(&path).map_err(|error| BadInput(format!("{error}. Discard it, or move it away")))?;
         if let Some(reason) = arguments.reason_to_leave_out(&about) {
             tracing::info!("leaving out {}: {reason}", path.display());
             left_out.push(json!({"path": path, "reason": reason}));

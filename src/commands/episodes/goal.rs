@@ -19,7 +19,7 @@ const SETTLING: std::time::Duration = std::time::Duration::from_secs(1);
 #[derive(clap::Args)]
 pub struct Arguments {
     /// An episode's .mcap file, or a launch file for what its cameras see now
-    source: PathBuf,
+    pub source: PathBuf,
 
     /// A new folder for the images
     #[arg(value_name = "DIR")]

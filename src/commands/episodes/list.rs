@@ -7,6 +7,7 @@ use chanter_episodes::{About, Ending, find, is_discarded};
 use chanter_runtime::TICK_HZ;
 use serde_json::{Value, json};
 
+use crate::blinding::Scores;
 use crate::launch::spellings;
 use crate::output::{Output, table};
 
@@ -43,15 +44,13 @@ fn row(folder: &Path, about: &About) -> [String; 5] {
         flags.join(", "),
         about.instruction.clone(),
     ]
-    // A name or an instruction must not be able to steer the terminal.
-    .map(|cell| cell.replace(char::is_control, " "))
 }
 
-pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
+pub fn run(arguments: &Arguments, scores: &Scores, output: Output) -> Result<()> {
     let (mut kept, mut discarded, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
     let (mut rows, mut frames) = (vec![["episode", "seconds", "ending", "flags", "instruction"].map(String::from)], 0);
     for path in find(&arguments.folder)? {
-        match About::read(&path) {
+        match scores.read(&path) {
             Err(error) => unreadable.push(error.to_string()),
             Ok(about) => {
                 rows.push(row(&arguments.folder, &about));

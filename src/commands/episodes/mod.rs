@@ -10,14 +10,26 @@ mod shelve;
 mod video;
 
 use std::path::Path;
+use std::slice;
 
 use anyhow::Result;
 
 use crate::BadInput;
+use crate::blinding::Scores;
 use crate::output::Output;
 
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Open the episodes of a blind study. Its ledger records this
+    #[arg(long, global = true)]
+    unblind: bool,
+}
+
 #[derive(clap::Subcommand)]
-pub enum Command {
+enum Command {
     /// Show each episode under a folder, and what is wrong with it
     List(list::Arguments),
     /// Set episodes aside, so that they are neither exported nor trained on. Nothing is deleted
@@ -38,9 +50,20 @@ pub enum Command {
     Export(export::Arguments),
 }
 
-pub fn run(command: &Command, output: Output) -> Result<()> {
+pub fn run(Arguments { command, unblind }: &Arguments, output: Output) -> Result<()> {
+    let sources = match command {
+        Command::List(list::Arguments { folder })
+        | Command::Repair(list::Arguments { folder })
+        | Command::Export(export::Arguments { folder, .. }) => slice::from_ref(folder),
+        Command::Discard(arguments) | Command::Restore(arguments) => &arguments.episodes,
+        Command::Replay(replay::Arguments { episode, .. })
+        | Command::Rerun(rerun::Arguments { episode, .. })
+        | Command::Video(video::Arguments { episode, .. })
+        | Command::Goal(goal::Arguments { source: episode, .. }) => slice::from_ref(episode),
+    };
+    let scores = &Scores::open(sources, *unblind)?;
     match command {
-        Command::List(arguments) => list::run(arguments, output),
+        Command::List(arguments) => list::run(arguments, scores, output),
         Command::Discard(arguments) => shelve::run(arguments, chanter_episodes::discard, output),
         Command::Restore(arguments) => shelve::run(arguments, chanter_episodes::restore, output),
         Command::Repair(arguments) => shelve::repair(&arguments.folder, output),
@@ -48,7 +71,7 @@ pub fn run(command: &Command, output: Output) -> Result<()> {
         Command::Rerun(arguments) => rerun::run(arguments, output),
         Command::Video(arguments) => video::run(arguments, output),
         Command::Goal(arguments) => goal::run(arguments, output),
-        Command::Export(arguments) => export::run(arguments, output),
+        Command::Export(arguments) => export::run(arguments, scores, output),
     }
 }
 

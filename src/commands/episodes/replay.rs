@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::attempt::{idle_scene, simulated_kinematics};
+use crate::audience::NOBODY;
 use crate::claim::Claim;
 use crate::launch::{ArmArguments, Launch};
 use crate::output::{Output, RunFolder};
@@ -22,7 +23,7 @@ use crate::{BadInput, keyboard};
 #[command(mut_arg("launch", |launch| launch.help("The launch file with the arm and its limits [default: a simulated episode's own]")))]
 pub struct Arguments {
     /// An episode's .mcap file
-    episode: PathBuf,
+    pub episode: PathBuf,
 
     #[command(flatten)]
     arm: ArmArguments,
@@ -81,7 +82,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     session::clear_to_move(&rig, (&mut arm, &envelope), start, (is_real && !arguments.yes).then_some(&then))?;
 
     let folder = RunFolder::choose(None, "replay".as_ref())?;
-    let mut session = Session::enable(&rig, (arm, envelope), Vec::new(), None, &folder)?;
+    let mut session = Session::enable(&rig, (arm, envelope), Vec::new(), &NOBODY, &folder)?;
     session.go_to_start(start)?;
     let (mut furthest, mut interventions) = (0.0, None);
     session.follow_for(replay.ticks(), replay, |tick| {

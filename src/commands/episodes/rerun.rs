@@ -24,7 +24,7 @@ const HISTORY_TICKS: usize = 32;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// An episode's .mcap file
-    episode: PathBuf,
+    pub episode: PathBuf,
 
     #[command(flatten)]
     launch: LaunchArguments,
@@ -77,10 +77,11 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     // Without goal images of its own, the episode's goal is where it ends.
     let goals = reader.goals.iter().zip(&last).map(|(goal, last)| goal.as_ref().unwrap_or(last).decode().map(Some));
     let goal = Arc::new(Goal { images: goals.collect::<Result<_, _>>()?, instruction: reader.about.instruction });
-    let (Loaded::Learned(mut policy), description) = Loaded::load(&mut Shelf::default(), name, &setup)? else {
+    let (Loaded::Learned(mut policy), description) = Loaded::load(&mut Shelf::default(), &setup)? else {
         unreachable!("it is a bundle")
     };
 
+    description.announce(name);
     let (mut reader, mut chunks) = (Reader::open(&arguments.episode)?, Vec::new());
     let mut progress = Progress::new(Some(recorded.len() as u64));
     for tick in 0..recorded.len() - 1 {

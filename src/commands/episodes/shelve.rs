@@ -13,7 +13,7 @@ use crate::output::Output;
 pub struct Arguments {
     /// Episode files; or a folder, and then the numbers of episodes in it
     #[arg(required = true, value_name = "EPISODE")]
-    episodes: Vec<PathBuf>,
+    pub episodes: Vec<PathBuf>,
 }
 
 impl Arguments {

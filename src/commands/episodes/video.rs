@@ -13,7 +13,7 @@ use crate::output::Output;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// An episode's .mcap file
-    episode: PathBuf,
+    pub episode: PathBuf,
 
     /// A new mp4 file [default: <episode>.mp4, in the working folder]
     video: Option<PathBuf>,

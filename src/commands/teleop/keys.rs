@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use chanter_console::{Action, Prompt};
 use chanter_runtime::Order;
 use crossbeam::channel::{self, Receiver};
 
@@ -22,22 +23,32 @@ pub enum Command {
     Quit,
 }
 
+pub fn command_for(key: Key) -> Option<Command> {
+    Some(match key {
+        Key::Right | Key::Letter('n') => Command::Next,
+        Key::Left | Key::Letter('r') => Command::Redo,
+        Key::Letter('s') => Command::Mark(true),
+        Key::Letter('f') => Command::Mark(false),
+        Key::Escape | Key::Letter('q') => Command::Quit,
+        _ => return None,
+    })
+}
+
+/// For the console, which has the routine's keys and none that steer.
+pub fn prompt() -> Prompt {
+    let keys = [('n', "Next"), ('s', "Success"), ('f', "Failure"), ('r', "Redo"), ('q', "Save and quit")];
+    Prompt { actions: keys.map(|(key, label)| Action::new(key, label)).into(), is_moving: true, ..Prompt::default() }
+}
+
 pub fn handler(desk: Option<&Desk>) -> (Receiver<Command>, KeyHandler) {
     let (commands, received) = channel::bounded(64);
     let (steer, operator) = desk.map(|desk| (desk.steering_keys(), desk.operator.clone())).unzip();
     let mut last = None;
     let on_key = move |key| {
-        let command = match key {
-            Key::Right | Key::Letter('n') => Command::Next,
-            Key::Left | Key::Letter('r') => Command::Redo,
-            Key::Letter('s') => Command::Mark(true),
-            Key::Letter('f') => Command::Mark(false),
-            Key::Escape | Key::Letter('q') => Command::Quit,
-            // A slip of the finger must not end the session.
-            key => {
-                steer.as_ref().map(|steer| steer(key));
-                return true;
-            }
+        // A slip of the finger must not end the session.
+        let Some(command) = command_for(key) else {
+            steer.as_ref().map(|steer| steer(key));
+            return true;
         };
         let before = last.replace((command, Instant::now()));
         if before.is_some_and(|(same, when)| same == command && when.elapsed() < REPEAT) {

@@ -63,17 +63,11 @@ pub fn run(
 
         let commanded = listener.bus.commanded.or(&measured);
         let record = TickRecord {
-            time: now,
             lateness: now.since(start + TICK_PERIOD * tick),
             mode: if summary.fault.is_some() { Mode::Fault } else { Mode::Running },
             control: if listener.bus.commanded.joints().is_some() { Control::Teleop } else { Control::Waiting },
-            observation: Observation { tick: tick.into(), measured, frames },
-            requested: commanded,
-            executed: commanded,
-            landed: None,
-            starved: false,
-            interventions: Default::default(),
             fault: summary.fault.clone(),
+            ..TickRecord::at_rest(now, Observation { tick: tick.into(), measured, frames }, commanded)
         };
         if observe(record).is_break() {
             break;

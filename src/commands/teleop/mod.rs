@@ -11,12 +11,12 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use chanter_drivers::sim::Expert;
 use chanter_episodes::{Collection, Patience};
-use chanter_network::Network;
 use chanter_runtime::{Assignment, Policy, Summary, TICK_HZ, Worker, lockstep};
 use serde_json::json;
 
 use super::index_of;
 use crate::attempt::Stage;
+use crate::audience::Audience;
 use crate::claim::Claim;
 use crate::desk::Desk;
 use crate::keyboard::{self, StopKey};
@@ -90,19 +90,16 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
         if rules.patience == Patience::Wait { Pace::Virtual } else { Pace::Real },
         &claim.stop,
     );
-    let network = match sinks::open_network(launch, &claim.stop) {
-        Err(error) if is_scripted => {
-            tracing::warn!("state is not being published: {error}");
-            None
-        }
-        network => network?,
+    let audience = &match rules.patience {
+        Patience::Wait => Audience::on_network_if_free(launch, &claim.stop),
+        Patience::GiveUp => Audience::on_network(launch, &claim.stop)?.with_console(launch, Some(&claim.stop))?,
     };
+    audience.show(keys::prompt());
     let cameras = rig.open_cameras()?;
     let header = sinks::header(launch, &cameras, &Assignment::lasting(0), json!({"teleop": setup.name}));
     let (commands, on_key) = keys::handler(desk.as_ref());
     let simulation = launch.sees_simulation().then(|| rig.simulation.clone());
-    let mut routine =
-        Routine::new(rules, stage, simulation, collection, header, commands, (network.as_ref(), &folder))?;
+    let mut routine = Routine::new(rules, stage, simulation, collection, header, commands, (audience, &folder))?;
     routine.watch_for(desk.as_ref().map(|desk| desk.reader.problems.clone()));
 
     let summary = if setup.device == TeleopDevice::SharedBus {
@@ -111,7 +108,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
         let _keys = StopKey::arm(&claim.stop, Some(on_key));
         listen::run(&rig, bus, cameras, |tick| routine.take(tick))?
     } else {
-        let mut session = arguments.enable(&mut rig, (setup, &stage), cameras, network.as_ref(), &folder)?;
+        let mut session = arguments.enable(&mut rig, (setup, &stage), cameras, audience, &folder)?;
         let assignment =
             Assignment { operator: desk.as_ref().map(|desk| desk.operator.clone()), ..Assignment::lasting(MAX_TICKS) };
         let (simulation, limits) = (session.rig.simulation.clone(), launch.limits.clone());
@@ -192,21 +189,21 @@ impl Arguments {
         rig: &'a mut Rig<'a>,
         (setup, stage): (&TeleopSetup, &Stage),
         cameras: Vec<OpenCamera>,
-        network: Option<&'a Network>,
+        audience: &'a Audience,
         folder: &'a RunFolder,
     ) -> Result<Session<'a>> {
         let (mut arm, envelope) = rig.connect()?;
         rig.check_calibration(&envelope, &cameras)?;
         // A leader says where to be.
         let jogs = matches!(setup.device, TeleopDevice::Keyboard | TeleopDevice::Gamepad);
-        let start = stage.start(&rig.simulation.scene()).filter(|_| jogs);
+        let start = stage.way_to_start(&rig.simulation.scene()).filter(|_| jogs);
         let then = if jogs {
             format!("follow the {}", setup.name)
         } else {
             "glide to the leader's pose, and follow it".into()
         };
         session::clear_to_move(rig, (&mut arm, &envelope), start, self.must_ask(rig.launch).then_some(&then))?;
-        let mut session = Session::enable(rig, (arm, envelope), cameras, network, folder)?;
+        let mut session = Session::enable(rig, (arm, envelope), cameras, audience, folder)?;
         session.go_to_start(start)?;
         Ok(session)
     }

@@ -7,19 +7,21 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use chanter_console::Console;
 use chanter_drivers::sim::{Judge, Simulation};
 use chanter_episodes::{Collection, Header, Patience, Quality, Recording, Saving, discard};
-use chanter_network::Network;
 use chanter_runtime::{Control, Goal, Interventions, Mode, Slot, State, Summary, TICK_HZ, TickRecord, Time};
 use crossbeam::channel::Receiver;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::keys::Command;
+use super::keys::{Command, command_for};
 use super::screen::Screen;
 use crate::BadInput;
 use crate::attempt::Stage;
+use crate::audience::Audience;
 use crate::desk;
+use crate::keyboard::Key;
 use crate::output::RunFolder;
 use crate::sinks::Sinks;
 
@@ -85,6 +87,7 @@ pub struct Routine<'a> {
     sinks: Sinks<'a>,
     device_problems: Option<Slot<String>>,
     screen: Screen,
+    console: Option<&'a Console>,
     phase: Phase,
     saving: VecDeque<(Saving, Fate)>,
     /// The last episode may still be redone.
@@ -101,7 +104,7 @@ impl<'a> Routine<'a> {
         collection: Collection,
         header: Header,
         commands: Receiver<Command>,
-        (network, folder): (Option<&'a Network>, &'a RunFolder),
+        (audience, folder): (&'a Audience, &'a RunFolder),
     ) -> Result<Self> {
         let views = header.cameras.iter().map(|(name, lens)| (name.clone(), [lens.width, lens.height]));
         let (now, before) = (
@@ -124,7 +127,7 @@ impl<'a> Routine<'a> {
         let aim = rules.wanted.map(|wanted| format!("; recording until it has {wanted}")).unwrap_or_default();
         tracing::info!("{} has {episodes} episodes{aim}", folder.path().display());
         Ok(Self {
-            sinks: Sinks::open(network, folder, &folder.unused("fault", "mcap"), header.clone(), None)?,
+            sinks: Sinks::open(audience, folder, &folder.unused("fault", "mcap"), header.clone(), None)?,
             tally: Tally { episodes, ..Tally::default() },
             rules,
             stage,
@@ -134,6 +137,7 @@ impl<'a> Routine<'a> {
             commands,
             device_problems: None,
             screen: Screen::new(),
+            console: audience.console.as_ref(),
             phase: Phase::Ready,
             saving: VecDeque::new(),
             can_redo: false,
@@ -146,7 +150,9 @@ impl<'a> Routine<'a> {
     }
 
     pub fn take(&mut self, tick: TickRecord) -> ControlFlow<()> {
-        self.screen.show(self.status(&tick));
+        let [phase, health, arm] = self.status(&tick);
+        self.screen.show(format!("{phase} | {health} | {arm}"));
+        self.console.iter().for_each(|console| console.say(phase.clone(), vec![arm.clone(), health.clone()]));
         let _ = self.sinks.take(tick.clone());
         self.step(tick).unwrap_or_else(|error| {
             self.failure = Err(error);
@@ -171,7 +177,8 @@ impl<'a> Routine<'a> {
         }
 
         let mut flow = ControlFlow::Continue(());
-        match (self.commands.try_recv().ok(), frames) {
+        let pressed = || command_for(Key::Letter(self.console?.presses.try_recv().ok()?.key));
+        match (self.commands.try_recv().ok().or_else(pressed), frames) {
             (Some(Command::Quit), _) => {
                 // As in LeRobot, the episode counts; but not one that had hardly begun.
                 let has_moved = matches!(&self.phase, Phase::Recording(take) if take.quality.has_motion());
@@ -288,7 +295,7 @@ impl<'a> Routine<'a> {
         Ok(())
     }
 
-    fn status(&self, tick: &TickRecord) -> String {
+    fn status(&self, tick: &TickRecord) -> [String; 3] {
         let seconds = |ticks: u64| ticks as f64 / f64::from(TICK_HZ);
         let number = format!(
             "{}{}",
@@ -320,7 +327,7 @@ impl<'a> Routine<'a> {
             let is_fresh = tick.time.since(frame.captured) <= Duration::from_secs_f64(Quality::STALE_MS / 1000.0);
             format!("{name} {}, ", if is_fresh { "ok" } else { "STALE" })
         });
-        format!("{phase} | {}{} dropped | {arm}", cameras.collect::<String>(), self.tally.dropped_frames + dropped)
+        [phase, format!("{}{} dropped", cameras.collect::<String>(), self.tally.dropped_frames + dropped), arm]
     }
 
     /// Saves what is open, and waits for the disk.

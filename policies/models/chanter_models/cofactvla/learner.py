@@ -25,7 +25,7 @@ DRAWS = 2
 def initial(name: str, shape: Shape) -> Tensor:
     if name.endswith(".dense.bias"):
         return torch.tensor([0.0, 0.0, 0.5]).repeat_interleave(shape[0] // 3)
-    if name.endswith((".bias", ".dense.weight")) or name.startswith("prefix") and len(shape) == 1:
+    if name.endswith((".bias", ".dense.weight")) or (name.startswith("prefix") and len(shape) == 1):
         return torch.zeros(shape)
     return torch.ones(shape) if len(shape) == 1 else torch.randn(shape) * 0.6 / math.sqrt(math.prod(shape[1:]))
 
@@ -35,8 +35,10 @@ def colour_spots(network: TorchNetwork, images: Tensor) -> Tensor:
     levels = (images + 1) / 2
     vivid = (levels - torch.maximum(levels.roll(1, -3), levels.roll(2, -3))) > VIVID * (levels + 0.1)
     across = torch.linspace(-2, 2, images.shape[-1], device=images.device)
-    planes = torch.stack(torch.broadcast_tensors(torch.ones_like(across), across, across[:, None]))
-    moments = network.patches(vivid.float()).unflatten(-1, (3, -1)) @ network.patches(planes).unflatten(-1, (3, -1)).mT
+    ones = torch.ones(len(across), len(across), device=images.device)
+    planes = torch.stack([ones, ones * across, ones * across[:, None]])
+    shares, places = (torch.unflatten(network.patches(part), -1, (3, -1)) for part in (vivid.float(), planes))
+    moments = shares @ places.mT
     return (moments / moments[..., :1].clamp(min=3)).flatten(-2)
 
 

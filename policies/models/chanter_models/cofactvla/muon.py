@@ -30,7 +30,8 @@ class Muon:
 def orthogonalise(matrices: Tensor) -> Tensor:
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT.contiguous()
-    x, (linear, cubic, quintic) = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12), QUINTIC
+    linear, cubic, quintic = QUINTIC
+    x: Tensor = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic), x, beta=linear)

@@ -85,7 +85,7 @@ class Processors:
     def normaliser(self, step: str) -> Normaliser:
         if not (file := self.steps.get(step, {}).get("state_file")):
             raise BadInput(
-                f"{self.folder} has no statistics for its {step}, as a base model has not. Fine-tune it on your episodes"
+                f"{self.folder} has no statistics for its {step}, as a base model has not. Fine-tune it first"
             )
         try:
             return Normaliser(self.folder / file, self.config(step), load_file(self.folder / file))

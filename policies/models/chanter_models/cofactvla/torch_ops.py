@@ -54,23 +54,22 @@ class TorchNetwork(Network[Tensor]):
             x.reshape(-1, x.shape[-2], self.sizes.vision_heads, x.shape[-1] // self.sizes.vision_heads)
             for x in (queries, keys, values)
         )
-        return (
-            F.scaled_dot_product_attention(*(x.transpose(1, 2) for x in heads)).transpose(1, 2).reshape(queries.shape)
-        )
+        query, key, value = (x.transpose(1, 2) for x in heads)
+        return F.scaled_dot_product_attention(query, key, value).transpose(1, 2).reshape(queries.shape)
 
     def rope(self, positions: Tensor) -> tuple[Tensor, Tensor]:
         angles = positions[..., None, None] * rope_frequencies(self.sizes.head_width).to(positions.device)
         return torch.cat([angles.cos()] * 2, -1), torch.cat([-angles.sin(), angles.sin()], -1)
 
     def rotate(self, x: Tensor, rope: tuple[Tensor, Tensor]) -> Tensor:
-        heads = x.unflatten(-1, (-1, self.sizes.head_width))
+        heads = torch.unflatten(x, -1, (-1, self.sizes.head_width))
         return (heads * rope[0] + heads.roll(self.sizes.head_width // 2, -1) * rope[1]).flatten(-2)
 
     def mask(self, query_groups: Tensor, *key_groups: Tensor) -> Tensor:
         return (query_groups[..., None] != torch.cat(key_groups, -1)[..., None, :]) * MASKED
 
     def attend(self, queries: Tensor, keys: Sequence[Tensor], values: Sequence[Tensor], mask: Tensor) -> Tensor:
-        heads = queries.unflatten(-1, (self.sizes.heads, -1)).transpose(-2, -3)
+        heads = torch.unflatten(queries, -1, (self.sizes.heads, -1)).transpose(-2, -3)
         key, value = (torch.cat(list(pieces), -2).unsqueeze(-3) for pieces in (keys, values))
         attended = F.scaled_dot_product_attention(heads, key, value, mask.unsqueeze(-3), enable_gqa=True)
         return attended.transpose(-2, -3).flatten(-2)

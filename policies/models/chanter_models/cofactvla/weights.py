@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
@@ -34,7 +35,7 @@ def respell(key: str) -> str:
 class StoredWeights(Mapping[str, Tensor]):
     def __init__(self, path: Path) -> None:
         try:
-            self.file = safe_open(path, "pt")
+            self.file: Any = safe_open(path, "pt")
         except (OSError, SafetensorError) as error:
             raise BadInput(f"cannot read {path}: {error}. Copy the whole pretrained_model folder again") from error
         self.path, self.stored = path, {respell(key): key for key in list(self.file.keys())}

@@ -1,6 +1,6 @@
-//! Tasks and conditions.
+//! Tasks.
 
-use chanter_drivers::sim::{Block, Condition, GoalImages, Surface, Task, TaskKind};
+use chanter_drivers::sim::{Block, Condition, Task, TaskKind};
 use chanter_runtime::{Image, JOINTS, JointState, TICK_HZ};
 use indexmap::IndexMap;
 
@@ -11,7 +11,10 @@ use crate::images;
 const KINDS: [TaskKind; 5] = [TaskKind::Reach, TaskKind::Push, TaskKind::PickPlace, TaskKind::GoTo, TaskKind::Pick];
 /// In an instruction, this stands for the colour of the task's block.
 const BLOCK: &str = "{block}";
-const STANDARD: &str = "standard";
+/// Each has a digit for its key.
+const MAX_MILESTONES: usize = 9;
+/// In front of the arm, within its reach from above: least x and y, most x and y, m.
+const USUAL_AREA: [f64; 4] = [0.2, -0.2, 0.42, 0.2];
 
 pub struct TaskSetup {
     pub task: Task,
@@ -23,12 +26,22 @@ pub struct TaskSetup {
     pub goal: Vec<Option<Image>>,
     /// Where a run with real cameras begins. Without it, that is where the arm stands.
     pub start: Option<JointState>,
+    /// For an operator: what to put on the table, and what to score beside success.
+    pub setup: Option<String>,
+    pub milestones: Vec<String>,
+    /// Those that get markers, and the part of the table over which they are spread.
+    pub objects: Vec<String>,
+    pub area: [f64; 4],
 }
 
 impl TaskSetup {
     /// What the policy is told. `choice` picks among the rephrasings.
     pub fn instruction(&self, block: Block, condition: &Condition, choice: u64) -> String {
-        let index = if condition.rephrased { 1 + choice as usize % (self.wordings.len() - 1) } else { 0 };
+        let index = match (condition.rephrased, condition.rephrasing) {
+            (false, _) => 0,
+            (true, 0) => 1 + choice as usize % (self.wordings.len() - 1),
+            (true, index) => index,
+        };
         self.wordings[index].replace(BLOCK, &spellings(&[block])[0])
     }
 
@@ -46,7 +59,20 @@ pub fn tasks(
     cameras: &IndexMap<String, CameraSetup>,
     conditions: &IndexMap<String, Condition>,
 ) -> Parsed<IndexMap<String, TaskSetup>> {
-    const KEYS: &[&str] = &["kind", "block", "instruction", "rephrasings", "seconds", "tolerance", "goal", "start"];
+    const KEYS: &[&str] = &[
+        "kind",
+        "block",
+        "instruction",
+        "rephrasings",
+        "seconds",
+        "tolerance",
+        "goal",
+        "start",
+        "setup",
+        "milestones",
+        "objects",
+        "area",
+    ];
     let tasks = root.named("tasks", KEYS)?.into_iter().map(|(name, task)| {
         let kind = task.choice("kind", &KINDS)?.or_else(|| called(&name, &KINDS));
         let is_simulated = cameras.values().all(CameraSetup::is_simulated);
@@ -74,11 +100,23 @@ pub fn tasks(
             start: start.map(|[joints @ .., gripper]: [f64; JOINTS + 1]| JointState { joints, gripper }),
             task: Task { kind, tolerance: task.number("tolerance", 0.001..=0.1, "m")?.unwrap_or(0.03), block },
             wordings: wordings(&task, instruction, block, conditions)?,
+            setup: task.text("setup")?.map(String::from),
+            milestones: distinct(&task, "milestones", MAX_MILESTONES)?,
+            objects: distinct(&task, "objects", Condition::MAX_DISTRACTORS)?,
+            area: task.array("area", -1.0..=1.0)?.unwrap_or(USUAL_AREA),
             ticks: (seconds * f64::from(TICK_HZ)).round() as u64,
         };
         Ok((name, setup))
     });
     tasks.collect()
+}
+
+fn distinct(task: &Section, key: &str, most: usize) -> Parsed<Vec<String>> {
+    let names = task.texts(key)?.unwrap_or_default();
+    if names.len() > most || names.iter().enumerate().any(|(index, name)| names[..index].contains(name)) {
+        return Err(task.error_at(key, &format!("{key} takes up to {most} names, each once")));
+    }
+    Ok(names)
 }
 
 fn wordings(
@@ -89,9 +127,11 @@ fn wordings(
 ) -> Parsed<Vec<String>> {
     let mut wordings = vec![task.text("instruction")?.unwrap_or(default).to_owned()];
     wordings.extend(task.texts("rephrasings")?.unwrap_or_default());
-    if let Some((name, _)) = conditions.iter().find(|(_, condition)| condition.rephrased && wordings.len() == 1) {
+    if let Some((name, _)) =
+        conditions.iter().find(|(_, condition)| condition.rephrased && wordings.len() <= condition.rephrasing.max(1))
+    {
         return Err(task.error(&format!(
-            "the condition `{name}` rephrases instructions, and this task has no other wording. Add rephrasings = [\"...\"]"
+            "the condition `{name}` rephrases instructions, and this task has no other wording for it. Add to rephrasings = [\"...\"]; level n uses the nth"
         )));
     }
     match wordings.iter().position(|wording| block.is_none() && !wording.contains(BLOCK)) {
@@ -119,74 +159,4 @@ fn goal(task: &Section, cameras: &IndexMap<String, CameraSetup>) -> Parsed<Vec<O
         );
     }
     Ok(images)
-}
-
-/// What a condition starts from under each of these names.
-fn presets() -> [(&'static str, Condition); 7] {
-    let standard = Condition::default;
-    [
-        (STANDARD, standard()),
-        ("distractors", Condition { distractors: 4, ..standard() }),
-        ("texture", Condition { table: Surface::Marble, ..standard() }),
-        (
-            "lighting",
-            Condition { brightness: 0.7, light_colour: [1.0, 0.9, 0.75], light_turn_deg: 120.0, ..standard() },
-        ),
-        ("camera_shift", Condition { camera_shift: 0.03, camera_turn_deg: 2.0, ..standard() }),
-        ("wrong_goal", Condition { goal_images: GoalImages::AnotherLayout, ..standard() }),
-        ("rephrased", Condition { rephrased: true, ..standard() }),
-    ]
-}
-
-pub fn conditions(root: &Section) -> Parsed<IndexMap<String, Condition>> {
-    const KEYS: &[&str] = &[
-        "distractors",
-        "table",
-        "brightness",
-        "light_colour",
-        "light_turn_deg",
-        "camera_shift",
-        "camera_turn_deg",
-        "wrist_camera_turn_deg",
-        "noise",
-        "goal_images",
-        "rephrased",
-    ];
-    let sections = root.named("conditions", KEYS)?;
-    if sections.is_empty() {
-        return Ok([(STANDARD.into(), Condition::default())].into());
-    }
-    let conditions = sections.into_iter().map(|(name, section)| {
-        let preset = presets().into_iter().find(|(preset, _)| preset.eq_ignore_ascii_case(&name));
-        let condition = stated(&section, preset.map(|(_, condition)| condition).unwrap_or_default())?;
-        // It would report the standard condition's results as something else's.
-        if condition == Condition::default() && !name.eq_ignore_ascii_case(STANDARD) {
-            let advice = suggest(&name, &presets().map(|(preset, _)| preset));
-            return Err(section.error(&format!("the condition `{name}` changes nothing. Give it a key such as distractors = 4, or a preset's name. {advice}")));
-        }
-        Ok((name, condition))
-    });
-    conditions.collect()
-}
-
-fn stated(section: &Section, base: Condition) -> Parsed<Condition> {
-    const SURFACES: [Surface; 4] = [Surface::Wood, Surface::Walnut, Surface::Marble, Surface::Checker];
-    let turn = |key, default| Ok(section.number(key, 0.0..=45.0, "degrees")?.unwrap_or(default));
-    Ok(Condition {
-        distractors: section
-            .whole("distractors", 0..=Condition::MAX_DISTRACTORS as u64)?
-            .map_or(base.distractors, |count| count as usize),
-        table: section.choice("table", &SURFACES)?.unwrap_or(base.table),
-        brightness: section.number("brightness", 0.0..=3.0, "")?.unwrap_or(base.brightness),
-        light_colour: section.array("light_colour", 0.0..=2.0)?.unwrap_or(base.light_colour),
-        light_turn_deg: section.number("light_turn_deg", -360.0..=360.0, "degrees")?.unwrap_or(base.light_turn_deg),
-        camera_shift: section.number("camera_shift", 0.0..=0.3, "m")?.unwrap_or(base.camera_shift),
-        camera_turn_deg: turn("camera_turn_deg", base.camera_turn_deg)?,
-        wrist_camera_turn_deg: turn("wrist_camera_turn_deg", base.wrist_camera_turn_deg)?,
-        noise: section.number("noise", 0.0..=100.0, "grey levels")?.unwrap_or(base.noise),
-        goal_images: section
-            .choice("goal_images", &[GoalImages::Own, GoalImages::AnotherLayout])?
-            .unwrap_or(base.goal_images),
-        rephrased: section.flag("rephrased")?.unwrap_or(base.rephrased),
-    })
 }

@@ -1,0 +1,116 @@
+//! The report's tables, as rows of text. The first row is the heading.
+
+use super::{Milestone, Running};
+use crate::{Comparison, Entry, Results};
+
+pub type Sheet = Vec<Vec<String>>;
+
+fn sheet<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Sheet {
+    [heading.map(String::from)].into_iter().chain(rows).map(Vec::from).collect()
+}
+
+pub fn p_value(p: f64) -> String {
+    if p < 0.001 { format!("{p:.1e}") } else { format!("{p:.3}") }
+}
+
+pub fn rates(results: &Results) -> Sheet {
+    let rows = results.cells.iter().map(|cell| {
+        let [low, high] = cell.interval.map(|limit| limit * 100.0);
+        let (count, rate) = (format!("{:>4}/{}", cell.successes, cell.trials), format!("{:3.0}%", 100.0 * cell.rate()));
+        [
+            cell.task.clone(),
+            cell.condition.clone(),
+            cell.policy.clone(),
+            count,
+            rate,
+            format!("{low:5.1}% to {high:5.1}%"),
+        ]
+    });
+    sheet(["task", "condition", "policy", "successes", "rate", "95% Wilson interval"], rows)
+}
+
+/// `shared` is what the two sides have in common, and `compared` what they are.
+pub fn differences(comparisons: &[Comparison], shared: &str, compared: &str) -> Sheet {
+    let rows = comparisons.iter().map(|one| {
+        let [low, high] = one.interval.map(|limit| limit * 100.0);
+        let better = if one.difference > 0.0 { &one.a } else { &one.b };
+        [
+            one.task.clone(),
+            one.condition.clone().or(one.policy.clone()).unwrap_or_default(),
+            format!("{} less {}", one.a, one.b),
+            format!("{:+.0} points", one.difference * 100.0 + 0.0),
+            format!("{low:+.1} to {high:+.1}"),
+            one.pairs.map_or("unpaired".into(), |pairs| pairs.to_string()),
+            p_value(one.p),
+            p_value(one.p_adjusted),
+            if one.separated { format!("{better} is higher") } else { "not separated".into() },
+        ]
+    });
+    sheet(["task", shared, compared, "difference", "95% interval", "pairs", "p", "corrected", "finding"], rows)
+}
+
+/// One row for each cell, with a column for each milestone that any has.
+pub fn milestones(milestones: &[Milestone]) -> Sheet {
+    let names: indexmap::IndexSet<_> = milestones.iter().map(|one| &*one.milestone).collect();
+    let cells = milestones.chunk_by(|a, b| (&a.task, &a.condition, &a.policy) == (&b.task, &b.condition, &b.policy));
+    let rows = cells.map(|cell| {
+        let count = |name: &&str| {
+            cell.iter().find(|one| one.milestone == *name).map(|one| format!("{}/{}", one.reached, one.trials))
+        };
+        [&cell[0].task, &cell[0].condition, &cell[0].policy]
+            .map(String::clone)
+            .into_iter()
+            .chain(names.iter().map(|name| count(name).unwrap_or_default()))
+            .collect()
+    });
+    [["task", "condition", "policy"].iter().chain(&names).map(ToString::to_string).collect()]
+        .into_iter()
+        .chain(rows)
+        .collect()
+}
+
+pub fn voids(voids: &[Entry]) -> Sheet {
+    let rows = voids.iter().map(|entry| {
+        let [attempt, layout] = [entry.attempt, entry.layout].map(|number| number.to_string());
+        [
+            attempt,
+            entry.task.clone(),
+            entry.condition.clone(),
+            entry.policy.clone(),
+            layout,
+            entry.reason.clone().unwrap_or_default(),
+        ]
+    });
+    sheet(["attempt", "task", "condition", "policy", "layout", "reason"], rows)
+}
+
+pub fn running(policies: &[Running]) -> Sheet {
+    let rows = policies.iter().map(|policy| {
+        let times = policy.inference_ms.map(|times| format!("{:.1} / {:.1} / {:.1}", times.p50, times.p99, times.max));
+        [
+            policy.name.clone(),
+            policy.settings["provider"].as_str().unwrap_or_default().into(),
+            times.unwrap_or_default(),
+            policy.settings["declared_delay_ms"].as_f64().map(|delay| delay.to_string()).unwrap_or_default(),
+            format!("{} of {}", policy.missed_ticks, policy.ticks),
+            policy.starved_ticks.to_string(),
+            policy.interventions.to_string(),
+            policy.smoothness.map(|value| format!("{value:.2}")).unwrap_or_default(),
+            policy.voids.to_string(),
+        ]
+    });
+    sheet(
+        [
+            "policy",
+            "provider",
+            "inference, ms: p50 / p99 / max",
+            "declared delay, ms",
+            "missed ticks",
+            "starved",
+            "guard steps",
+            "RMS rad/s²",
+            "voids",
+        ],
+        rows,
+    )
+}
