@@ -1,3 +1,4 @@
+import os
 import subprocess
 import tomllib
 from pathlib import Path
@@ -15,7 +16,7 @@ def test_the_committed_project_installs_and_runs_its_demo_in_an_empty_folder(tmp
     # Our own crates are compiled again, and optimising them would take minutes.
     own = [tomllib.loads(path.read_text())["package"]["name"] for path in MANIFESTS]
     quick = [f"--config=profile.release.package.{name}.opt-level=0" for name in own]
-    subprocess.run([*install, *quick, "chanter"], check=True)
+    subprocess.run([*install, *quick, "chanter"], check=True, env=os.environ | {"RUSTC_WORKSPACE_WRAPPER": ""})
 
     Path("empty").mkdir()
     for arguments in (["init"], ["trials", "demo.toml", *sets({"trials.layouts": 1, "tasks.reach.seconds": 1})]):

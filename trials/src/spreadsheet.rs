@@ -26,7 +26,7 @@ pub struct Spreadsheet {
 
 /// The same for cells that differ only in how they were typed or formatted.
 fn plain(cell: &str) -> String {
-    let cell = String::from_iter(cell.nfkc());
+    let cell = String::from_iter(cell.nfkc().filter(|letter| *letter != '\0'));
     let words = Vec::from_iter(cell.split_whitespace()).join(" ").trim_end_matches('.').to_lowercase();
     let whole = words
         .split_once(['.', ','])
@@ -104,7 +104,8 @@ pub fn read(bytes: &[u8]) -> Result<Spreadsheet, String> {
         let indices: [usize; COLUMNS.len()] = std::array::from_fn(|column| {
             let entry = names[column].entry(keys[column].clone());
             let index = entry.index();
-            entry.or_insert_with(|| cells[column].into());
+            // The report finds this condition by its name.
+            entry.or_insert_with(|| if keys[column] == "standard" { "standard" } else { cells[column] }.into());
             index
         });
         let [task, condition, policy] = [0, 1, 2].map(|column| names[column][indices[column]].clone());
