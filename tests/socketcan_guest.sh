@@ -4,7 +4,7 @@
 export PATH=/bin:/busybox HOME=/
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
 for module in can can-raw can-dev vcan sja1000 evdev uinput; do insmod /modules/$module.ko; done
-ip link set lo up
+/bin/ip link set lo up
 
 step() {
     name=$1; shift
@@ -37,9 +37,15 @@ mkfifo /pad
 gamepad </pad &
 exec 3>/pad
 sleep 0.2
-GILRS_DISABLE_UDEV=1 step gamepad chanter-full teleop /guest.toml --yes --episodes 1 --out /jogged --json &
+GILRS_DISABLE_UDEV=1 step gamepad chanter-full teleop /guest.toml --yes --episodes 1 --out /jogged --json \
+    --set teleop.device=gamepad --set teleop.episode_seconds=2 &
 run=$!
-until [ -e /jogged/episode-00000.mcap ] || ! kill -0 $run; do echo "1 310 1 3 1 -32766 3 1 -32767" >&3; sleep 0.1; done
+# The kernel drops an event that changes nothing, and Chanter hears only those that come after it has started.
+for try in $(seq 30); do
+    [ -e /jogged/episode-00000.mcap ] || echo "1 310 0 3 1 0 1 310 1 3 1 -32767" >&3
+    [ -e /jogged/episode-00000.mcap ] || sleep 0.1
+done
+[ -e /jogged/episode-00000.mcap ] || chanter stop
 sleep 1
 echo "1 310 0" >&3
 wait $run

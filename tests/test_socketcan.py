@@ -20,7 +20,6 @@ network.listen = "off"
 limits.speed = 1
 policies.expert.bundle = "builtin:expert"
 tasks.reach = {}
-teleop = { device = "gamepad", episode_seconds = 2, reset_seconds = 0 }
 """
 
 
@@ -61,7 +60,7 @@ def steps(tmp_path_factory):
         # Guest time follows its instructions, so a slow host cannot make the arm's feedback late.
         "-icount": "shift=0,sleep=off",
         "-accel": "tcg",
-        "-m": "512",
+        "-m": "1536",
         "-nic": "none",
         "-vga": "none",
         "-kernel": next(DEBIAN.glob("boot/vmlinuz-*")),
@@ -79,7 +78,7 @@ def steps(tmp_path_factory):
         *["-device", "kvaser_pci,canbus=bus"] * 2,
     ]
     env = LIBRARIES | {"QEMU_MODULE_DIR": f"{DEBIAN}/usr/lib/x86_64-linux-gnu/qemu"}
-    console = subprocess.check_output(command, env=env, stdin=subprocess.DEVNULL, timeout=400).decode(errors="replace")
+    console = subprocess.check_output(command, env=env, stdin=subprocess.DEVNULL, timeout=300).decode(errors="replace")
     print(console)
     found = re.findall(r"STEP (\w+) (\d+) (\S*)", console)
     episode = {"episode": base64.b64decode(re.search(r"EPISODE (\S*)", console)[1])}

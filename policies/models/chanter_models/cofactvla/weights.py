@@ -35,10 +35,10 @@ def respell(key: str) -> str:
 class StoredWeights(Mapping[str, Tensor]):
     def __init__(self, path: Path) -> None:
         try:
-            self.file: Any = safe_open(path, "pt")
+            file: Any = safe_open(path, "pt")
         except (OSError, SafetensorError) as error:
             raise BadInput(f"cannot read {path}: {error}. Copy the whole pretrained_model folder again") from error
-        self.path, self.stored = path, {respell(key): key for key in list(self.file.keys())}
+        self.file, self.path, self.stored = file, path, {respell(key): key for key in list(file.keys())}
         if WORDS not in self.stored and TIED_WORDS in self.stored:
             self.stored[WORDS] = self.stored[TIED_WORDS]
         self.sizes = self.measure()
