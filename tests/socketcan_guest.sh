@@ -38,7 +38,7 @@ gamepad </pad &
 exec 3>/pad
 sleep 0.2
 GILRS_DISABLE_UDEV=1 step gamepad chanter-full teleop /guest.toml --yes --episodes 1 --out /jogged --json \
-    --set teleop.device=gamepad --set teleop.episode_seconds=2 &
+    --set teleop.device=gamepad --set teleop.episode_seconds=2 --set teleop.reset_seconds=0 &
 run=$!
 # The kernel drops an event that changes nothing, and Chanter hears only those that come after it has started.
 for try in $(seq 30); do
