@@ -7,13 +7,15 @@ from pathlib import Path
 
 from common import BINARY, ROOT, report_of, result
 
-REAL_EPISODES, HOUR_EPISODES = 10, 320
+REAL_EPISODES, HOUR_EPISODES = 5, 320
 
 
 def start(out: Path, episodes: int, *options: str) -> subprocess.Popen[bytes]:
     command = [BINARY, "teleop", ROOT / "launch/teleop.toml", "--json", "--out", out, "--episodes", episodes, *options]
     return subprocess.Popen(
-        [*map(str, command), "--set", "teleop.device=scripted"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        [*map(str, command), "--set", "teleop.device=scripted", "--set", "network.listen=off"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
     )
 
 

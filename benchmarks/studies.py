@@ -18,8 +18,8 @@ import numpy as np
 from common import BINARY, ROOT, result
 
 STOPS = 100
-# Joint 1's target, in thousandths of a degree.
-TARGET = re.compile(rb"t1558([0-9A-F]{8})")
+# The targets of joints 1 and 2.
+TARGET = re.compile(rb"t1558([0-9A-F]{16})")
 
 
 class Bench:
@@ -47,14 +47,16 @@ class Bench:
         self.relay(0.03)
         shown = self.ask("GET", "state")
         keys = [action["key"] for action in shown["prompt"]["actions"] if action["key"] in "yoh"]
+        if "Set up" in shown["prompt"]["heading"]:
+            raise SystemExit("the arm reached the start before the last stop")
         if not keys:
             return None
         self.ask("POST", "press", f"&step={shown['step']}&key={ord(keys[0])}")
         if keys[0] != "h":
             return None
-        self.relay(0.3 + 0.01 * random.random())
-        if self.targets[-1][1] == self.targets[-2][1]:
-            return None
+        while len({target for _, target in self.targets[-4:]}) < 4:
+            self.relay(0.005)
+        self.relay(0.01 * random.random())
         pressed = time.monotonic()
         self.ask("POST", "stop")
         self.relay(0.15)
@@ -64,9 +66,8 @@ class Bench:
 def stop_button(scratch: Path) -> None:
     host, terminal = pty.openpty()
     tty.setraw(terminal)
-    # So slow that the way to the start has room for every stop.
     (scratch / "stops.toml").write_text(
-        f'arm.bus = "slcan:{os.ttyname(terminal)}"\nnetwork.listen = "off"\nlimits.speed = 0.05\n'
+        f'arm.bus = "slcan:{os.ttyname(terminal)}"\nnetwork.listen = "off"\nlimits.speed = 0.3\n'
         'tasks.reach = {}\npolicies.expert.bundle = "builtin:expert"\ncameras.overhead.source = "sim"'
     )
     quiet, pipe = subprocess.DEVNULL, subprocess.PIPE
@@ -80,13 +81,15 @@ def stop_button(scratch: Path) -> None:
             subprocess.Popen([*map(str, command)], stdin=quiet, stdout=quiet, stderr=file) as chanter,
         ):
             bench = Bench(host, arm, ":1/?token=none")
-            while "token=" not in log.read_text():
+            while "token=" not in log.read_text() and chanter.poll() is None:
                 bench.relay(0.05)
             bench, random, waits = Bench(host, arm, log.read_text()), np.random.default_rng(0), list[float]()
-            while len(waits) < STOPS:
-                waits += filter(None, [bench.stop_once(random)])
-            chanter.terminate()
-        emulator.terminate()
+            try:
+                while len(waits) < STOPS:
+                    waits += filter(None, [bench.stop_once(random)])
+            finally:
+                chanter.terminate()
+                emulator.terminate()
     p50, p99, most = np.percentile(waits, [50, 99, 100]) * 1000
     print(f"stop request to the hold on the bus: p50 {p50:.1f}, p99 {p99:.1f}, max {most:.1f} ms", flush=True)
 
