@@ -54,6 +54,7 @@ impl Audience {
             let fault = tick.fault.clone().filter(|fault| !fault.is_policys());
             TickRecord {
                 landed: None,
+                novelty: None,
                 starved: false,
                 requested: tick.executed,
                 interventions: Default::default(),

@@ -27,7 +27,7 @@ pub fn open(study: &Path, may_unblind: bool, command: &str) -> Result<History> {
         )));
     }
     Ledger::record_unblinding(study, command, &now()).map_err(|problem| anyhow!(problem))?;
-    Ok(History::read(study).map_err(BadInput)?)
+    Ok(history)
 }
 
 /// What the ledgers of studies say of their episodes. An operator's score comes after the file is closed.

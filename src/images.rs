@@ -1,5 +1,6 @@
 //! Image files.
 
+use std::borrow::Borrow;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -17,19 +18,17 @@ pub fn write(path: &Path, image: &Image) -> Result<()> {
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Side by side, each `width` wide.
-pub fn small_pair(images: [&Image; 2], width: u32) -> Image {
-    let height = (width * images[0].height / images[0].width).max(1);
-    let mut pair = image::RgbImage::new(2 * width, height);
-    for (side, image) in images.into_iter().enumerate() {
-        let whole = image::ImageBuffer::from_raw(image.width, image.height, &image.rgb[..])
-            .expect("an image has all its pixels");
-        image::imageops::replace(
-            &mut pair,
-            &image::imageops::thumbnail(&whole, width, height),
-            side as i64 * i64::from(width),
-            0,
-        );
+/// Rows of images side by side, each `width` wide and in the proportions of the first.
+pub fn strips<const N: usize>(rows: [&[impl Borrow<Image>]; N], width: u32) -> Image {
+    let first = rows[0][0].borrow();
+    let height = (width * first.height / first.width).max(1);
+    let mut sheet = image::RgbImage::new(width * rows[0].len() as u32, height * N as u32);
+    for (row, images) in rows.into_iter().enumerate() {
+        for (column, image) in images.iter().map(Borrow::borrow).enumerate() {
+            let whole = image::ImageBuffer::from_raw(image.width, image.height, &image.rgb[..]).expect("an image has all its pixels");
+            let (x, y) = (column as i64 * i64::from(width), row as i64 * i64::from(height));
+            image::imageops::replace(&mut sheet, &image::imageops::thumbnail(&whole, width, height), x, y);
+        }
     }
-    Image { width: 2 * width, height, rgb: pair.into_raw() }
+    Image { width: sheet.width(), height: sheet.height(), rgb: sheet.into_raw() }
 }

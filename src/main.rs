@@ -9,6 +9,7 @@ mod desk;
 mod images;
 mod keyboard;
 mod launch;
+mod monitor;
 mod output;
 mod panel;
 mod policy;

@@ -1,5 +1,6 @@
 //! All of a launch file's policies on one worker, of which one at a time is asked.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,8 +27,25 @@ struct Members {
     policies: Vec<Box<dyn Policy>>,
     choices: Slot<Choice>,
     chosen: Choice,
-    /// The simulator draws the noise of its own cameras.
-    is_real: Vec<bool>,
+    noise: CameraNoise,
+}
+
+/// Which cameras are real. The simulator draws the noise of its own.
+#[derive(Clone)]
+pub struct CameraNoise(Vec<bool>);
+
+impl CameraNoise {
+    pub fn of(launch: &Launch) -> Self {
+        Self(launch.cameras.values().map(|camera| !camera.is_simulated()).collect())
+    }
+
+    pub fn add(&self, frames: &mut [Arc<Frame>], deviation: f64, seed: u64) {
+        for (camera, frame) in frames.iter_mut().enumerate().filter(|(camera, _)| deviation > 0.0 && self.0[*camera]) {
+            let mut image = frame.image.clone();
+            add_noise(&mut image, deviation, seed::derive(seed, "noise", camera as u64));
+            *frame = Arc::new(Frame::new(image, frame.captured));
+        }
+    }
 }
 
 impl Panel {
@@ -41,8 +59,7 @@ impl Panel {
         let setups: Vec<_> =
             launch.policies[indices].iter().map(|(name, setup)| (name.clone(), setup.clone())).collect();
         let (limits, choices) = (launch.limits.clone(), Slot::default());
-        let mut members =
-            (choices.clone(), Vec::from_iter(launch.cameras.values().map(|camera| !camera.is_simulated())));
+        let (chosen, noise) = (choices.clone(), CameraNoise::of(launch));
         let (worker, (descriptions, times)) = Worker::spawn(move || {
             let (mut shelf, mut policies, mut descriptions, mut times) =
                 (Shelf::default(), Vec::new(), Vec::new(), Vec::new());
@@ -63,11 +80,8 @@ impl Panel {
                 policies.push(policy);
                 descriptions.push(description);
             }
-            let (choices, is_real) = std::mem::take(&mut members);
-            anyhow::Ok((
-                Box::new(Members { policies, choices, chosen: (0, 0.0), is_real }) as Box<dyn Policy>,
-                (descriptions, times),
-            ))
+            let members: Box<dyn Policy> = Box::new(Members { policies, choices: chosen, chosen: (0, 0.0), noise });
+            anyhow::Ok((members, (descriptions, times)))
         })?;
         Ok(Self { worker, choices, descriptions, times })
     }
@@ -76,13 +90,10 @@ impl Panel {
 impl Policy for Members {
     fn act(&mut self, request: &Request) -> Result<Rows, PolicyError> {
         self.chosen = self.choices.take().unwrap_or(self.chosen);
-        let ((policy, noise), mut request) = (self.chosen, request.clone());
-        for (camera, frame) in
-            request.observation.frames.iter_mut().enumerate().filter(|(camera, _)| noise > 0.0 && self.is_real[*camera])
-        {
-            let mut image = frame.image.clone();
-            add_noise(&mut image, noise, seed::derive(request.seed, "noise", camera as u64));
-            *frame = Arc::new(Frame::new(image, frame.captured));
+        let ((policy, noise), mut request) = (self.chosen, Cow::Borrowed(request));
+        if noise > 0.0 {
+            let request = request.to_mut();
+            self.noise.add(&mut request.observation.frames, noise, request.seed);
         }
         self.policies[policy].act(&request)
     }

@@ -4,15 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chanter_drivers::sim::{Expert, Simulation};
-use chanter_policies::cofactvla::{Vla, VlaPolicy};
 use chanter_policies::engine::{Placement, Provider};
-use chanter_policies::intact::{DirectPolicy, WorldModel};
-use chanter_policies::{Family, LoadError, Shelf};
+use chanter_policies::{Family, LoadError, Method, Shelf};
 use chanter_runtime::{Goal, Limits, Observation, Pacing, Policy, PolicyError, Request, Rows};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::launch::{PolicyKind, PolicySetup, VlaSetup};
+use crate::launch::{PolicyKind, PolicySetup};
 use crate::rig::{OpenCamera, Rig};
 
 /// What results and recordings say about a policy.
@@ -26,7 +24,7 @@ pub struct Description {
     declared_delay_ms: f64,
     #[serde(flatten)]
     pacing: Pacing,
-    /// A VLA's settings, as far as they have an effect.
+    /// A VLA's or a planner's settings, as far as they have an effect.
     #[serde(flatten)]
     in_effect: Map<String, Value>,
     /// The checkpoint's own value of each of those that has another here.
@@ -72,26 +70,26 @@ impl Loaded {
             pacing: setup.pacing,
             ..Default::default()
         };
-        let (bundle, options, robot, cameras, vla) = match &setup.kind {
+        let (bundle, options, setup) = match &setup.kind {
             PolicyKind::Expert { noise } => return Ok((Self::Expert { noise: *noise }, about)),
-            PolicyKind::Learned { bundle, options, robot, cameras, vla } => {
-                (bundle, options, robot.clone(), cameras.clone(), vla)
-            }
+            PolicyKind::Learned { bundle, options, setup } => (bundle, options, setup),
         };
-        let (policy, placement): (Box<dyn Policy>, _) = match (vla, &bundle.manifest().family) {
-            (Some(VlaSetup { settings, rtc, instructions }), Family::CofactVla(manifest)) => {
-                let (mut model, placement) = Vla::load(shelf, bundle, options, settings, instructions)?;
-                model.warm_up()?;
-                about.in_effect = settings.in_effect();
-                about.in_effect.insert("rtc".into(), (*rtc).into());
-                about.differs_from_training = settings.differences_from(&manifest.method);
-                (Box::new(VlaPolicy::new(model, robot, cameras, *rtc)), placement)
+        let (policy, placement) = setup.load(shelf, bundle, options)?;
+        match (&setup.method, &bundle.manifest().family) {
+            (Method::Vla(vla), Family::CofactVla(manifest)) => {
+                about.in_effect = vla.settings.in_effect();
+                about.in_effect.insert("rtc".into(), vla.rtc.into());
+                about.differs_from_training = vla.settings.differences_from(&manifest.method);
             }
-            _ => {
-                let (model, placement) = WorldModel::load(shelf, bundle, options)?;
-                (Box::new(DirectPolicy::new(model, robot, cameras)), placement)
+            (Method::Goal(goal), _) => {
+                // Through text, or an f32 would gain digits.
+                let search: Value = serde_json::to_string(&goal.search).and_then(|text| text.parse()).unwrap_or_default();
+                let keys = ["planner"].iter().chain(goal.search.planner.keys());
+                about.in_effect = keys.map(|key| (key.to_string(), search[key].clone())).collect();
+                about.in_effect.extend(goal.deadline.map(|time| ("deadline_ms".into(), json!(time.as_secs_f64() * 1000.0))));
             }
-        };
+            _ => {}
+        }
         let description = Description {
             bundle: Some(bundle.name().into()),
             bundle_hash: Some(bundle.hash().into()),
@@ -134,8 +132,8 @@ pub fn announce(what: &str, placement: &Placement) {
 pub fn probe(rig: &Rig, cameras: &mut [OpenCamera]) -> Request {
     let frames: Vec<_> = cameras.iter_mut().map(|open| open.camera.newest(rig.clock().now())).collect();
     let goal = Arc::new(Goal {
-        instruction: String::new(),
         images: frames.iter().map(|frame| Some(frame.image.clone())).collect(),
+        ..Goal::default()
     });
     let measured = rig.simulation.scene().layout.start;
     let observation = Observation { tick: 0, measured, frames };

@@ -11,13 +11,13 @@ use crate::{Bundle, LoadError};
 /// Everything is kept by the bundle's hash.
 #[derive(Default)]
 pub struct Shelf {
-    graphs: HashMap<(String, Options), Rc<Graphs>>,
+    graphs: HashMap<(String, Options, String), Rc<Graphs>>,
     vocabularies: HashMap<String, Rc<Vocabulary>>,
 }
 
 impl Shelf {
-    pub(crate) fn graphs(&mut self, bundle: &Bundle, options: &Options) -> Result<Rc<Graphs>, LoadError> {
-        shared(&mut self.graphs, (bundle.hash().into(), *options), || engine::load(bundle, options))
+    pub(crate) fn graphs(&mut self, bundle: &Bundle, options: &Options, wanted: &[&str]) -> Result<Rc<Graphs>, LoadError> {
+        shared(&mut self.graphs, (bundle.hash().into(), *options, wanted.join(" ")), || engine::load(bundle, options, wanted))
     }
 
     pub(crate) fn vocabulary(&mut self, bundle: &Bundle) -> Result<Rc<Vocabulary>, LoadError> {

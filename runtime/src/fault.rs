@@ -57,6 +57,18 @@ pub enum Fault {
 
     #[error("the policy gave no answer in {} ms. If it is only slow, raise its timeout_ms.", .0.as_millis())]
     PolicyTimeout(Duration),
+
+    #[error(
+        "what the cameras see is unlike the training data: its novelty is {novelty:.2} (limit {limit}). \
+         Check the scene, the light and the cameras, or raise novelty.hold_above."
+    )]
+    Novel { novelty: f32, limit: f32 },
+
+    #[error("the novelty monitor failed: {0}. Check it with `chanter doctor`.")]
+    Monitor(Arc<str>),
+
+    #[error("the link to the policy's server is lost: {0}. Check the network, and that `chanter serve` is running.")]
+    LinkLost(Arc<str>),
 }
 
 impl Fault {
@@ -67,6 +79,7 @@ impl Fault {
             Self::NotFinite
                 | Self::Policy(_)
                 | Self::PolicyTimeout(_)
+| Self::Novel { .. }
                 | Self::NotFollowing { .. }
                 | Self::Arm { cause: "a collision" | "a stall", .. }
         )

@@ -31,6 +31,8 @@ pub struct Goal {
     pub instruction: String,
     /// One for each of the station's cameras, in its order, if the task has one for it.
     pub images: Vec<Option<Image>>,
+    /// The same for each stage on the way, in order.
+    pub subgoals: Vec<Vec<Option<Image>>>,
 }
 
 #[derive(Clone, Debug)]
@@ -94,13 +96,16 @@ pub(crate) struct Answer {
 }
 
 impl Answer {
-    /// Asks the policy, and turns an error, a panic or a NaN into a fault.
+    /// Asks the policy, and turns an error, a panic or a NaN into a fault. An error may be one already.
     pub fn from_policy(policy: &mut dyn Policy, request: &Request) -> Self {
         let asked = Instant::now();
         let (rows, fault) = match catch_unwind(AssertUnwindSafe(|| policy.act(request))) {
             Ok(Ok(rows)) if rows.iter().all(JointState::is_finite) => (rows, None),
             Ok(Ok(_)) => (Rows::new(), Some(Fault::NotFinite)),
-            Ok(Err(error)) => (Rows::new(), Some(Fault::Policy(error.to_string().into()))),
+            Ok(Err(error)) => {
+                let fault = error.downcast().map_or_else(|error| Fault::Policy(error.to_string().into()), |fault| *fault);
+                (Rows::new(), Some(fault))
+            }
             Err(_) => (Rows::new(), Some(Fault::Policy("it panicked".into()))),
         };
         let tick = request.observation.tick;

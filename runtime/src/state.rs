@@ -20,6 +20,7 @@ pub struct State {
     pub diagnostics: Option<Diagnostics>,
     pub interventions: Interventions,
     pub fault: Option<String>,
+    pub novelty: Option<f32>,
 }
 
 impl From<&TickRecord> for State {
@@ -37,6 +38,7 @@ impl From<&TickRecord> for State {
             diagnostics: record.landed.as_ref().and_then(|landed| landed.diagnostics.clone()),
             interventions: record.interventions,
             fault: record.fault.as_ref().map(ToString::to_string),
+novelty: record.novelty,
         }
     }
 }

@@ -48,12 +48,14 @@ pub struct TickRecord {
     /// Since the motion began.
     pub interventions: Interventions,
     pub fault: Option<Fault>,
+    /// The monitor's newest reading, which whoever observes the tick adds.
+    pub novelty: Option<f32>,
 }
 
 impl TickRecord {
     /// Of an arm that is holding `held`, outside any motion.
     pub fn at_rest(time: Time, observation: Observation, held: JointState) -> Self {
-        let (lateness, control, landed, starved, interventions, fault) = Default::default();
+        let (lateness, control, landed, starved, interventions, fault, novelty) = Default::default();
         Self {
             time,
             lateness,
@@ -66,6 +68,7 @@ impl TickRecord {
             starved,
             interventions,
             fault,
+            novelty,
         }
     }
 }
@@ -140,6 +143,7 @@ impl<'a> Tick<'a> {
             starved,
             interventions: self.report.interventions,
             fault: self.report.fault.clone(),
+novelty: None,
         };
         (record, request)
     }

@@ -4,11 +4,14 @@ mod arm;
 mod calibrate;
 mod completions;
 mod deploy;
+mod dila;
 mod doctor;
 mod emulate;
+mod engine;
 mod episodes;
 mod infer;
 mod init;
+mod novelty;
 mod report;
 mod run;
 mod setup;
@@ -51,6 +54,10 @@ pub enum Command {
     Calibrate(calibrate::Arguments),
     /// Put one observation through a bundle
     Infer(infer::Arguments),
+    /// Make the novelty monitor's bank from a policy's training episodes
+    Novelty(novelty::Arguments),
+    /// Infer latent actions from episodes, or transfer them to another scene
+    Dila(dila::Arguments),
     /// Be a PiPER on a pseudo-terminal (slcan); the first line printed is its path
     Emulate(emulate::Arguments),
     /// Write a workstation's udev rule, real-time limits and systemd unit
@@ -76,6 +83,8 @@ impl Command {
             Self::Teleop(arguments) => teleop::run(&arguments, output),
             Self::Episodes(arguments) => episodes::run(&arguments, output),
             Self::Infer(arguments) => infer::run(&arguments, output),
+            Self::Novelty(arguments) => novelty::run(&arguments, output),
+            Self::Dila(arguments) => dila::run(&arguments, output),
             Self::Emulate(arguments) => emulate::run(&arguments, output),
         }
     }

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use chanter_trials::{LEDGER_FILE, Report, spreadsheet};
+use chanter_trials::{LEDGER_FILE, Report, is_standard, spreadsheet};
 use serde_json::json;
 
 use crate::output::{Output, table};
@@ -61,7 +61,7 @@ fn read_spreadsheet(path: &Path) -> Result<Report, BadInput> {
     }
     let mut conditions = sheet.trials.iter().map(|trial| &trial.condition);
     if conditions.clone().any(|name| *name != sheet.trials[0].condition)
-        && !conditions.any(|name| name.eq_ignore_ascii_case("standard"))
+        && !conditions.any(|name| is_standard(name))
     {
         tracing::warn!("no condition is called standard, so no drop from it is reported");
     }

@@ -9,7 +9,7 @@ use chanter_console::Prompt;
 use chanter_drivers::sim::Judge;
 use chanter_episodes::Patience;
 use chanter_runtime::{Assignment, Control, Summary, TICK_HZ};
-use chanter_trials::Planned;
+use chanter_trials::{Novelty, Planned};
 use serde_json::json;
 
 use super::index_of;
@@ -18,6 +18,7 @@ use crate::audience::Audience;
 use crate::claim::Claim;
 use crate::desk::Desk;
 use crate::launch::{BusAddress, CameraSetup, Launch, LaunchArguments};
+use crate::monitor::Monitors;
 use crate::output::{Output, RunFolder};
 use crate::panel::Panel;
 use crate::rig::{Pace, Rig};
@@ -101,7 +102,9 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     });
     let (panel, (audience, cameras, (mut arm, envelope))) = (loaded?, opened?);
     let (audience, description) = (audience.with_console(launch, Some(&claim.stop))?, &panel.descriptions[0]);
-    panel.choices.put((0, attempt.stage.condition.1.noise));
+    let (monitors, noise) = (Monitors::load(launch, chosen.policy..chosen.policy + 1)?, attempt.stage.condition.1.noise);
+    let mut watch = monitors.watch(chosen.policy, noise, true);
+    panel.choices.put((0, noise));
     rig.check_calibration(&envelope, &cameras)?;
     let blind = launch.cameras.values().any(CameraSetup::is_simulated);
     let warning = if blind { ", whose cameras are simulated and cannot see what is really there," } else { "" };
@@ -128,7 +131,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
         Sinks::open(&audience, &folder, "episode.mcap", header, launch.recording.then_some(Patience::GiveUp))?;
     let (mut judge, mut progress) =
         (launch.sees_simulation().then(Judge::default), Progress::new(arguments.seconds.map(|_| ticks)));
-    let summary = session.run(Some(&panel.worker), &assignment, desk.as_ref().map(Desk::takeover_keys), |tick| {
+    let mut summary = session.run(Some(&panel.worker), &assignment, desk.as_ref().map(Desk::takeover_keys), |tick| {
         judge.iter_mut().for_each(|judge| rig.simulation.show(judge));
         let done = tick.observation.tick + 1;
         let keys = match tick.control {
@@ -137,9 +140,10 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
             _ => "YOU HAVE THE ARM; t hands back".into(),
         };
         progress.show(done, format!("tick {done}{}; {keys}", distance_left(judge.as_ref())));
-        sinks.take(tick)
+        watch.see(tick, |tick| sinks.take(tick))
     });
     drop(progress);
+    let novelty = watch.finish(&mut summary);
 
     let mut report = json!({
         "ticks": summary.ticks,
@@ -154,6 +158,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
         "servo_lateness_ms": summary.servo_lateness.percentiles(),
         "inference_ms": summary.inference.percentiles(),
         "interventions": summary.interventions,
+        "novelty": novelty,
         "verdict": judge.as_ref().map(Judge::verdict),
         "stopped": summary.stopped,
         "fault": summary.fault.as_ref().map(ToString::to_string),
@@ -162,7 +167,8 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let episode = sinks.finish(&report, summary.fault.is_some());
     report["episode"] = json!(episode.as_ref().ok());
     let saved = folder.write_json("run.json", &report);
-    let ending = format!("ended{}; saved in {}", distance_left(judge.as_ref()), folder.path().display());
+    let novelty = novelty.map(|Novelty { start, mean, max }| format!("novelty         start {start:.2}  mean {mean:.2}  max {max:.2}\n"));
+    let ending = format!("{}ended{}; saved in {}", novelty.unwrap_or_default(), distance_left(judge.as_ref()), folder.path().display());
     output.print(&report, format_args!("{}{ending}", describe(&summary, session.scheduling)))?;
     session.conclude(&summary, episode).and(saved)?;
     if summary.unobserved_ticks > 0 {

@@ -1,11 +1,11 @@
 //! Conditions: the ways in which a trial leaves the training distribution.
 
 use chanter_drivers::sim::{Condition, Factor, GoalImages, Surface};
+use chanter_trials::STANDARD;
 use indexmap::IndexMap;
 
 use super::section::{Parsed, Section, spellings, suggest};
 
-const STANDARD: &str = "standard";
 
 /// What a condition starts from under each of these names.
 fn presets() -> [(&'static str, Condition); 7] {

@@ -5,6 +5,8 @@ mod calibration;
 mod camera;
 mod condition;
 mod hardware;
+mod novelty;
+mod planner;
 mod policy;
 mod section;
 mod settings;
@@ -27,7 +29,8 @@ pub use arm_only::ArmArguments;
 pub use calibration::StoredCalibration;
 pub use camera::{CameraSetup, CameraSource};
 pub use hardware::{ArmSetup, BusAddress, MODELS};
-pub use policy::{PROVIDERS, PolicyKind, PolicySetup, VlaSetup};
+pub use novelty::NoveltySetup;
+pub use policy::{PROVIDERS, PolicyKind, PolicySetup};
 use section::{Parsed, Section};
 pub use section::{called, spellings, suggest};
 use source::Source;
@@ -118,6 +121,7 @@ impl Launch {
         let surroundings = policy::Surroundings {
             cameras: &cameras,
             arm: Kinematics::new(arm.model, JointZero::Current),
+            limits: &limits,
             instructions: told.collect::<BTreeSet<_>>().into_iter().collect(),
         };
         let policies = policy::policies(&root, &surroundings)?;

@@ -5,12 +5,16 @@ use std::time::Duration;
 
 use chanter_policies::cofactvla::{self, Choices, Guidance, Settings};
 use chanter_policies::engine::{Options, Provider};
-use chanter_policies::{ActionKind, Bundle, Family, JointUnit, RobotConvention, check_statistics};
+use chanter_policies::planners::Planner;
+use chanter_policies::world::Reach;
+use chanter_policies::{ActionKind, Bundle, Family, JointUnit, Method, RobotConvention, Setup, VlaSetup, check_statistics};
 use chanter_runtime::kinematics::Kinematics;
-use chanter_runtime::{MAX_ROWS, Pacing};
+use chanter_runtime::{Limits, MAX_ROWS, Pacing};
 use indexmap::IndexMap;
 
 use super::camera::CameraSetup;
+use super::novelty::{NoveltySetup, novelty};
+use super::planner;
 use super::section::{Parsed, Section, suggest};
 
 pub const PROVIDERS: [Option<Provider>; 4] =
@@ -19,8 +23,8 @@ pub const PROVIDERS: [Option<Provider>; 4] =
 const EXPERT: &str = "builtin:expert";
 const VLA_KEYS: &[&str] = &["guidance", "guidance_scale", "ccr", "ccr_beta", "ccr_k", "steps", "rtc"];
 const LEARNED_KEYS: &[&str] = &["provider", "threads", "cameras", "robot", "replan_ticks", "pause_after"];
-/// Half a second, which leaves a full-size model time to answer.
-const VLA_REPLAN_TICKS: u64 = 5;
+/// Half a second, which leaves a full-size VLA or a search time to answer.
+const SLOW_REPLAN_TICKS: u64 = 5;
 
 #[derive(Clone)]
 pub struct PolicySetup {
@@ -28,58 +32,42 @@ pub struct PolicySetup {
     pub delay: Duration,
     pub timeout: Duration,
     pub pacing: Pacing,
+    pub novelty: Option<NoveltySetup>,
 }
 
 #[derive(Clone)]
 pub enum PolicyKind {
-    Expert {
-        noise: f64,
-    },
-    Learned {
-        bundle: Box<Bundle>,
-        options: Options,
-        robot: RobotConvention,
-        /// For each of the bundle's cameras, its index among the rig's.
-        cameras: Vec<usize>,
-        /// `None` for a world model.
-        vla: Option<VlaSetup>,
-    },
-}
-
-#[derive(Clone)]
-pub struct VlaSetup {
-    pub settings: Settings,
-    pub rtc: bool,
-    /// Everything that it may be told.
-    pub instructions: Arc<[String]>,
+    Expert { noise: f64 },
+    Learned { bundle: Box<Bundle>, options: Options, setup: Box<Setup> },
 }
 
 /// What a policy is checked against.
 pub struct Surroundings<'a> {
     pub cameras: &'a IndexMap<String, CameraSetup>,
     pub arm: Kinematics,
+    pub limits: &'a Limits,
     pub instructions: Arc<[String]>,
 }
 
 pub fn policies(root: &Section, rig: &Surroundings) -> Parsed<IndexMap<String, PolicySetup>> {
     static KEYS: LazyLock<Vec<&str>> =
-        LazyLock::new(|| [&["bundle", "delay_ms", "timeout_ms", "noise"], LEARNED_KEYS, VLA_KEYS].concat());
+        LazyLock::new(|| [&["bundle", "delay_ms", "timeout_ms", "noise", "novelty"], LEARNED_KEYS, VLA_KEYS, &planner::keys()].concat());
     let policies = root.named("policies", &KEYS)?.into_iter().map(|(name, policy)| {
         let reference = policy.require("bundle", policy.text("bundle")?, "\"builtin:intact-reach\"")?;
         let kind = match reference {
             EXPERT => {
-                policy.forbid(&[LEARNED_KEYS, VLA_KEYS].concat(), reference)?;
+                policy.forbid(&[LEARNED_KEYS, VLA_KEYS, &planner::keys()].concat(), reference)?;
                 PolicyKind::Expert { noise: policy.number("noise", 0.0..=1.0, "")?.unwrap_or(0.0) }
             }
             _ => learned(&policy, reference, rig)?,
         };
         let delay = policy.milliseconds("delay_ms", 0.0..=60_000.0)?.unwrap_or_default();
-        let timeout = policy.milliseconds("timeout_ms", 100.0..=600_000.0)?.unwrap_or(delay + Duration::from_secs(2));
+        let timeout = policy.milliseconds("timeout_ms", 100.0..=600_000.0)?.unwrap_or(delay.max(kind.deadline()) + Duration::from_secs(2));
         if timeout <= delay {
             return Err(policy
                 .error_at("timeout_ms", "timeout_ms is not above delay_ms, so no answer would ever count. Raise it"));
         }
-        Ok((name, PolicySetup { pacing: pacing(&policy, &kind)?, kind, delay, timeout }))
+        Ok((name, PolicySetup { pacing: pacing(&policy, &kind)?, novelty: novelty(&policy, &kind, rig.cameras)?, kind, delay, timeout }))
     });
     policies.collect()
 }
@@ -93,7 +81,11 @@ fn pacing(policy: &Section, kind: &PolicyKind) -> Parsed<Pacing> {
         policy.forbid(&["replan_ticks"], "a policy that pauses")?;
         return Ok(Pacing::PauseAfter(rows as usize));
     }
-    let usual = if matches!(kind, PolicyKind::Learned { vla: Some(_), .. }) { VLA_REPLAN_TICKS } else { 1 };
+    let usual = match kind.method() {
+        None => 1,
+        Some(Method::Goal(goal)) if goal.search.planner == Planner::Direct => 1,
+        Some(_) => SLOW_REPLAN_TICKS,
+    };
     Ok(Pacing::ReplanTicks(policy.whole("replan_ticks", 1..=MAX_ROWS as u64)?.unwrap_or(usual)))
 }
 
@@ -106,9 +98,12 @@ fn learned(policy: &Section, reference: &str, rig: &Surroundings) -> Parsed<Poli
         provider: policy.choice("provider", &PROVIDERS)?.unwrap_or(default.provider),
         threads: policy.whole("threads", 1..=256)?.map_or(default.threads, |threads| threads as usize),
     };
+    if bundle.manifest().action_size() == 0 {
+        let problem = format!("{reference} has no actions, so it is no policy. An encoder goes under novelty.encoder; DiLA needs --action-mlp");
+        return Err(policy.error_at("bundle", &problem));
+    }
     let (cameras, robot) = (cameras(policy, &bundle, rig.cameras)?, robot(policy, &bundle)?);
-    let vla = match &bundle.manifest().family {
-        Family::Intact(_) => policy.forbid(VLA_KEYS, "a world model").map(|()| None)?,
+    let method = match &bundle.manifest().family {
         Family::CofactVla(manifest) => {
             check_statistics(manifest, &robot, &rig.arm).map_err(|problem| {
                 let stated_at = if policy.has("robot") { "robot" } else { "bundle" };
@@ -117,10 +112,15 @@ fn learned(policy: &Section, reference: &str, rig: &Surroundings) -> Parsed<Poli
                     &format!("{reference} cannot be for this arm as its units are stated: {problem}"),
                 )
             })?;
-            Some(vla(policy, manifest, rig.instructions.clone())?)
+            policy.forbid(&planner::keys(), "a VLA")?;
+            Method::Vla(vla(policy, manifest, rig.instructions.clone())?)
+        }
+        _ => {
+            policy.forbid(VLA_KEYS, "a world model")?;
+            Method::Goal(planner::goal_setup(policy, &bundle, Reach::new(&rig.arm, rig.limits))?)
         }
     };
-    Ok(PolicyKind::Learned { cameras, robot, options, vla, bundle: Box::new(bundle) })
+    Ok(PolicyKind::Learned { options, setup: Box::new(Setup { robot, cameras, method }), bundle: Box::new(bundle) })
 }
 
 fn vla(policy: &Section, manifest: &cofactvla::Manifest, instructions: Arc<[String]>) -> Parsed<VlaSetup> {
@@ -147,13 +147,38 @@ fn vla(policy: &Section, manifest: &cofactvla::Manifest, instructions: Arc<[Stri
     Ok(VlaSetup { settings, rtc: rtc.unwrap_or(!pauses), instructions })
 }
 
+impl PolicyKind {
+    pub fn method(&self) -> Option<&Method> {
+        match self {
+            Self::Learned { setup, .. } => Some(&setup.method),
+            Self::Expert { .. } => None,
+        }
+    }
+
+    fn deadline(&self) -> Duration {
+        let Some(Method::Goal(goal)) = self.method() else { return Duration::ZERO };
+        goal.deadline.unwrap_or_default()
+    }
+}
+
 impl PolicySetup {
     /// The indices of the rig's cameras for which it needs a goal image.
     pub fn goal_cameras(&self) -> &[usize] {
         match &self.kind {
-            PolicyKind::Learned { cameras, vla: None, .. } => cameras,
+            PolicyKind::Learned { setup, .. } if matches!(setup.method, Method::Goal(_)) => &setup.cameras,
             _ => &[],
         }
+    }
+
+    /// For a virtual clock, under which a search makes all its rounds, so that a seed decides the result.
+    pub fn without_deadline(&self) -> Self {
+        let mut own = self.clone();
+        if let PolicyKind::Learned { setup, .. } = &mut own.kind
+            && let Method::Goal(goal) = &mut setup.method
+        {
+            goal.deadline = None;
+        }
+        own
     }
 }
 

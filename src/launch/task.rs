@@ -8,11 +8,12 @@ use super::camera::CameraSetup;
 use super::section::{Parsed, Section, called, spellings, suggest};
 use crate::images;
 
-const KINDS: [TaskKind; 5] = [TaskKind::Reach, TaskKind::Push, TaskKind::PickPlace, TaskKind::GoTo, TaskKind::Pick];
+const KINDS: [TaskKind; 6] = [TaskKind::Reach, TaskKind::Push, TaskKind::PushTo, TaskKind::PickPlace, TaskKind::GoTo, TaskKind::Pick];
 /// In an instruction, this stands for the colour of the task's block.
 const BLOCK: &str = "{block}";
 /// Each has a digit for its key.
 const MAX_MILESTONES: usize = 9;
+const MAX_SUBGOALS: usize = 50;
 /// In front of the arm, within its reach from above: least x and y, most x and y, m.
 const USUAL_AREA: [f64; 4] = [0.2, -0.2, 0.42, 0.2];
 
@@ -24,6 +25,8 @@ pub struct TaskSetup {
     pub ticks: u64,
     /// For each of the rig's cameras that is real, the goal if the file gives one.
     pub goal: Vec<Option<Image>>,
+    /// The same for each stage on the way. Simulated cameras draw theirs, evenly spaced.
+    pub subgoals: Vec<Vec<Option<Image>>>,
     /// Where a run with real cameras begins. Without it, that is where the arm stands.
     pub start: Option<JointState>,
     /// For an operator: what to put on the table, and what to score beside success.
@@ -67,6 +70,8 @@ pub fn tasks(
         "seconds",
         "tolerance",
         "goal",
+        "subgoals",
+        "subgoal_count",
         "start",
         "setup",
         "milestones",
@@ -82,12 +87,16 @@ pub fn tasks(
         let (instruction, seconds) = match kind {
             TaskKind::Reach => ("move the gripper to where the goal images show it", 5.0),
             TaskKind::Push => ("push the red block onto the yellow pad", 18.0),
+            TaskKind::PushTo => ("push the red block to where the goal images show it", 6.0),
             TaskKind::PickPlace => ("pick up the red block and put it on the yellow pad", 20.0),
             TaskKind::GoTo => ("go to the {block} block", 6.0),
             TaskKind::Pick => ("pick up the {block} block", 10.0),
         };
         if is_simulated {
-            task.forbid(&["start", "goal"], "a simulated scene, whose layout gives it")?;
+            task.forbid(&["start", "goal", "subgoals"], "a simulated scene, whose layout gives it")?;
+        }
+        if !(is_simulated && matches!(kind, TaskKind::Reach | TaskKind::GoTo | TaskKind::PushTo)) {
+            task.forbid(&["subgoal_count"], "any but a simulated reach, go_to or push_to")?;
         }
         let block = match kind.names_a_block() {
             true => task.choice("block", &Block::ALL)?,
@@ -97,6 +106,7 @@ pub fn tasks(
         let seconds = task.number("seconds", 1.0..=3600.0, "s")?.unwrap_or(seconds);
         let setup = TaskSetup {
             goal: goal(&task, cameras)?,
+            subgoals: subgoals(&task, cameras)?,
             start: start.map(|[joints @ .., gripper]: [f64; JOINTS + 1]| JointState { joints, gripper }),
             task: Task { kind, tolerance: task.number("tolerance", 0.001..=0.1, "m")?.unwrap_or(0.03), block },
             wordings: wordings(&task, instruction, block, conditions)?,
@@ -159,4 +169,21 @@ fn goal(task: &Section, cameras: &IndexMap<String, CameraSetup>) -> Parsed<Vec<O
         );
     }
     Ok(images)
+}
+
+/// Each is a folder that `chanter episodes goal` wrote. A camera that has a goal needs every subgoal.
+fn subgoals(task: &Section, cameras: &IndexMap<String, CameraSetup>) -> Parsed<Vec<Vec<Option<Image>>>> {
+    if let Some(count) = task.whole("subgoal_count", 0..=MAX_SUBGOALS as u64)? {
+        return Ok(vec![vec![None; cameras.len()]; count as usize]);
+    }
+    let (folders, goals) = (task.texts("subgoals")?.unwrap_or_default(), task.text_pairs("goal")?);
+    if folders.len() > MAX_SUBGOALS {
+        return Err(task.error_at("subgoals", &format!("there are more than {MAX_SUBGOALS} subgoals. Split the task")));
+    }
+    let view = |folder: &String, camera: &String| {
+        let file = task.base_of("subgoals").join(folder).join(format!("{camera}.png"));
+        let image = goals.iter().any(|(name, ..)| name == camera).then(|| images::read(&file));
+        image.transpose().map_err(|problem| task.error_at("subgoals", &problem))
+    };
+    folders.iter().map(|folder| cameras.keys().map(|camera| view(folder, camera)).collect()).collect()
 }

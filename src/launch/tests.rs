@@ -104,7 +104,7 @@ fn a_bundle_needs_its_cameras_by_name_or_by_mapping() {
     assert!(refusal(&renamed, &[]).contains("needs a camera `wrist`"));
     assert!(refusal(&renamed, &["policies.intact.cameras.wrist=hnad"]).contains("Did you mean `hand`?"));
     let launch = parse(&renamed, &["policies.intact.cameras = {wrist = \"overhead\", overhead = \"hand\"}"]).unwrap();
-    assert!(matches!(&launch.policies[0].kind, PolicyKind::Learned { cameras, .. } if *cameras == [1, 0]));
+    assert!(matches!(&launch.policies[0].kind, PolicyKind::Learned { setup, .. } if setup.cameras == [1, 0]));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::Design;
+use crate::{Design, Novelty};
 
 pub const LEDGER_FILE: &str = "trials.jsonl";
 /// Format 1 has only trials, and no design.
@@ -61,6 +61,7 @@ pub struct Entry {
     pub interventions: Interventions,
     /// The root mean square of the joints' commanded acceleration, rad/s².
     pub smoothness: Option<f64>,
+    pub novelty: Option<Novelty>,
     pub fault: Option<String>,
     pub stopped: bool,
     /// Within the study's folder: the recording, and a picture of the first and the last frame.

@@ -6,6 +6,7 @@
 
 mod design;
 mod ledger;
+mod novelty;
 mod plan;
 pub mod power;
 mod report;
@@ -16,7 +17,8 @@ pub mod statistics;
 
 pub use design::{Design, Judging};
 pub use ledger::{Entry, Event, History, LEDGER_FILE, Ledger};
+pub use novelty::Novelty;
 pub use plan::{Plan, Planned, Stopping};
 pub use report::Report;
-pub use results::{Cell, Comparison, Outcome, Results};
+pub use results::{Cell, Comparison, Outcome, Results, STANDARD, is_standard};
 pub use schedule::Schedule;

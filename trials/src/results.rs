@@ -6,6 +6,13 @@ use serde::Serialize;
 use crate::statistics::{ALPHA, Bets, Pairs, fisher, holm, unpaired_interval, wilson};
 use crate::{Design, Stopping};
 
+/// The condition from which the others' drops are measured.
+pub const STANDARD: &str = "standard";
+
+pub fn is_standard(condition: &str) -> bool {
+    condition.eq_ignore_ascii_case(STANDARD)
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Outcome<'a> {
     pub task: &'a str,
@@ -95,7 +102,7 @@ impl Results {
         }
         tallies.sort_keys();
 
-        let standard = names[1].iter().position(|name| name.eq_ignore_ascii_case("standard"));
+        let standard = names[1].iter().position(|name| is_standard(name));
         let mut results = Self::default();
         for (&key @ [task, condition, policy], tally) in &tallies {
             let [task_name, condition_name, policy_name] =

@@ -138,6 +138,23 @@ impl Pairs {
     }
 }
 
+
+/// The least value that at least `share` of them do not exceed.
+pub fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<f64> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values.get(((values.len() as f64 * share).ceil() as usize).saturating_sub(1)).copied()
+}
+
+/// The chance that one of `positives` exceeds one of `negatives`, with ties as halves.
+pub fn auroc(positives: &[f64], negatives: &[f64]) -> Option<f64> {
+    let mut sorted = negatives.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let halves = |value: &f64| sorted.partition_point(|other| other < value) + sorted.partition_point(|other| other <= value);
+    let pairs = positives.len() * negatives.len();
+    (pairs > 0).then(|| positives.iter().map(halves).sum::<usize>() as f64 / (2 * pairs) as f64)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

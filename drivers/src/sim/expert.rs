@@ -9,7 +9,7 @@ use rand_pcg::Pcg64;
 
 use super::layout::{BLOCK_SIZE, HOVER_HEIGHT};
 use super::posture::{bearing, tool_at};
-use super::{Simulation, TaskKind};
+use super::{Simulation, TaskKind, pushing};
 
 /// The rows in each answer: enough to ride out a delay of two seconds.
 const HORIZON: usize = 40;
@@ -36,13 +36,14 @@ pub struct Expert {
 }
 
 impl Expert {
-    /// `noise`, from 0 to 1, makes a reach wander, so that its demonstrations show how to recover.
+    /// `noise`, from 0 to 1, makes a reach or a `push_to` wander, so that its demonstrations show how to recover.
     pub fn new(simulation: Simulation, limits: &Limits, noise: f64) -> Self {
         let stride = 0.9 * limits.speed / f64::from(TICK_HZ);
         Self { simulation, stride, noise, drift: Vector6::zeros(), script: Vec::new(), planned: None }
     }
 
-    fn reach(&mut self, request: &Request) -> Rows {
+    /// Goes on by `step` from where the arm will be, wandering as it does.
+    fn steer(&mut self, request: &Request, mut step: impl FnMut(&Self, &Vector6<f64>) -> Vector6<f64>) -> Rows {
         let mut random = Pcg64::seed_from_u64(request.seed);
         self.drift = 0.7 * self.drift + Vector6::from_fn(|_, _| random.random_range(-1.0..1.0));
         let goal = self.simulation.scene().layout.goal;
@@ -50,15 +51,24 @@ impl Expert {
         let mut joints = Vector6::from(rows.last().unwrap_or(&request.commanded()).joints);
         let mut drift = self.drift * self.noise * self.stride;
         while rows.len() < HORIZON {
-            joints += self.step_to_goal(&joints) + drift;
+            joints += step(self, &joints) + drift;
             drift *= 0.7;
             rows.push(JointState { joints: joints.into(), ..goal });
         }
         rows
     }
 
+    fn push_to(&mut self, request: &Request) -> Rows {
+        let (scene, world) = (self.simulation.scene(), self.simulation.state());
+        let mut push = pushing::Push::new(&scene, &world);
+        self.steer(request, |expert, joints| expert.within_stride(push.step(joints)))
+    }
+
     fn step_to_goal(&self, joints: &Vector6<f64>) -> Vector6<f64> {
-        let step = (Vector6::from(self.simulation.scene().layout.goal.joints) - joints) * REACH_GAIN;
+        self.within_stride((Vector6::from(self.simulation.scene().layout.goal.joints) - joints) * REACH_GAIN)
+    }
+
+    fn within_stride(&self, step: Vector6<f64>) -> Vector6<f64> {
         step * (self.stride / step.amax()).min(1.0)
     }
 
@@ -99,8 +109,10 @@ impl Expert {
 
 impl Policy for Expert {
     fn act(&mut self, request: &Request) -> Result<Rows, PolicyError> {
-        if matches!(self.simulation.scene().task.kind, TaskKind::Reach | TaskKind::GoTo) {
-            return Ok(self.reach(request));
+        match self.simulation.scene().task.kind {
+            TaskKind::Reach | TaskKind::GoTo => return Ok(self.steer(request, Self::step_to_goal)),
+            TaskKind::PushTo => return Ok(self.push_to(request)),
+            TaskKind::Push | TaskKind::PickPlace | TaskKind::Pick => {}
         }
         let (now, occasion) = (request.observation.tick, (request.epoch, self.simulation.scene().layout.seed));
         if self.planned.take_if(|(planned_for, _)| *planned_for != occasion).is_some() || self.script.is_empty() {

@@ -9,9 +9,9 @@ use nalgebra::{Point3, Vector3};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::TaskKind;
 use super::posture::{bearing, tool_at};
 use super::render::{Colour, Shape};
+use super::{TaskKind, pushing};
 
 /// The edge of a block, m.
 pub const BLOCK_SIZE: f64 = 0.035;
@@ -71,6 +71,10 @@ impl Layout {
             (0.10..0.18).contains(&(pad - block).norm()).then_some((block, pad))
         });
         let [start, goal] = [start, goal].map(|joints| JointState { joints, gripper: START_OPENING });
+        let (start, goal, first, pad) = match task {
+            TaskKind::PushTo => until(|| pushing::draw(random, &envelope)),
+            _ => (start, goal, first, pad),
+        };
         let mut layout = Self { seed, start, goal, pad, objects: Vec::new() };
 
         let block = Shape::Box(Vector3::repeat(BLOCK_SIZE / 2.0));
@@ -117,7 +121,7 @@ fn until<T>(attempt: impl FnMut() -> Option<T>) -> T {
 }
 
 /// A point in front of the arm, up to `spread` radians to either side.
-fn in_sector(random: &mut Pcg64, radii: Range<f64>, spread: f64, heights: Range<f64>) -> Point3<f64> {
+pub(super) fn in_sector(random: &mut Pcg64, radii: Range<f64>, spread: f64, heights: Range<f64>) -> Point3<f64> {
     let (radius, angle) = (random.random_range(radii), random.random_range(-spread..spread));
     Point3::new(radius * angle.cos(), radius * angle.sin(), random.random_range(heights.start..=heights.end))
 }

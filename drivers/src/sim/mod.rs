@@ -12,6 +12,7 @@ mod layout;
 mod live;
 mod physics;
 mod posture;
+mod pushing;
 mod render;
 mod scene;
 mod simulation;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chanter_runtime::kinematics::{Kinematics, Mount, Pose};
 use chanter_runtime::{Envelope, Image, JointState, Limits, seed};
-use nalgebra::Point3;
+use nalgebra::{Point3, Vector3};
 
 use super::camera::{CameraSpec, View};
 use super::layout::{BLOCK_SIZE, HOVER_HEIGHT};
@@ -52,19 +52,26 @@ impl Scene {
         Self { kinematics, task, condition, layout, block }
     }
 
-    /// What a camera would show with the task done.
-    pub fn goal_image(&self, camera: &CameraSpec) -> Image {
+    /// What a camera would show with the task done, or with the arm and the block at `progress` along straight lines.
+    pub fn goal_image(&self, camera: &CameraSpec, progress: f64) -> Image {
         if self.condition.goal_images == GoalImages::AnotherLayout {
             let condition = Condition { goal_images: GoalImages::Own, ..self.condition.clone() };
             let other = seed::derive(self.layout.seed, "another layout", 0);
-            return Self::new(self.kinematics.clone(), self.task, condition, other).goal_image(camera);
+            return Self::new(self.kinematics.clone(), self.task, condition, other).goal_image(camera, progress);
         }
         let mut objects: Vec<Pose> = self.layout.objects.iter().map(|object| object.base_from_object).collect();
-        let (mut arm, block) = (self.layout.goal, &mut objects[self.block as usize].translation);
+        let (mut arm, block, pad) = (self.layout.goal, &mut objects[self.block as usize], self.layout.pad);
         if self.task.kind.has_pad() {
-            (block.x, block.y) = (self.layout.pad.x, self.layout.pad.y);
+            (block.translation.x, block.translation.y) = (pad.x, pad.y);
         } else if self.task.kind == TaskKind::Pick {
-            (block.z, arm.gripper) = (HOVER_HEIGHT, BLOCK_SIZE);
+            (block.translation.z, arm.gripper) = (HOVER_HEIGHT, BLOCK_SIZE);
+        } else if self.task.kind == TaskKind::PushTo {
+            // The fingers square it up as they push.
+            *block = Pose::new(Vector3::new(pad.x, pad.y, block.translation.z), Vector3::z() * bearing(&pad));
+        }
+        if progress < 1.0 {
+            *block = self.layout.objects[self.block as usize].base_from_object.lerp_slerp(block, progress);
+            arm = self.layout.start.toward(&arm, progress);
         }
         let done = WorldState { arm, objects, placard: None };
         View::new(camera, self).draw(self, &done)

@@ -24,6 +24,8 @@ pub enum TaskKind {
     GoTo,
     /// Lift the block that the instruction names, and hold it there.
     Pick,
+    /// Slide the red block to where the goal images show it. Nothing on the table marks the place.
+    PushTo,
 }
 
 impl TaskKind {
@@ -99,7 +101,7 @@ impl Judge {
 
         let (distance, as_asked) = match scene.task.kind {
             TaskKind::Reach | TaskKind::GoTo => ((tool - tool_at(&scene.layout.goal.joints)).norm(), true),
-            TaskKind::Push => (from_pad, on_table && !self.was_lifted),
+            TaskKind::Push | TaskKind::PushTo => (from_pad, on_table && !self.was_lifted),
             TaskKind::PickPlace => (from_pad, on_table && self.was_lifted && let_go),
             TaskKind::Pick => ((tool - block).norm(), height > LIFTED),
         };
@@ -116,11 +118,11 @@ impl Judge {
 
     /// Those that the task has, and whether each was reached.
     pub fn milestones(&self) -> impl Iterator<Item = (&'static str, bool)> + use<> {
-        use TaskKind::{GoTo, Pick, PickPlace, Push, Reach};
+        use TaskKind::{GoTo, Pick, PickPlace, Push, PushTo, Reach};
         let all: [(_, _, &[_]); 4] = [
-            ("got to the block", self.reached_block, &[Push, PickPlace, Pick]),
+            ("got to the block", self.reached_block, &[Push, PushTo, PickPlace, Pick]),
             ("lifted it", self.was_lifted, &[PickPlace, Pick]),
-            ("came within tolerance", self.came_near, &[Reach, GoTo, Push, PickPlace]),
+            ("came within tolerance", self.came_near, &[Reach, GoTo, Push, PushTo, PickPlace]),
             ("ended at a wrong object", self.went_elsewhere, &[GoTo, Pick]),
         ];
         let kind = self.kind;

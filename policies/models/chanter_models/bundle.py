@@ -2,31 +2,36 @@
 
 import hashlib
 import json
-import logging
 import tempfile
-import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import safetensors.torch
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from .errors import BadInput
+from .tracing import trace
 
 FORMAT_VERSION = 1
-# Within what TensorRT 10 and ONNX Runtime 1.24 both parse.
-OPSET = 18
 # Of an output's largest magnitude. Providers differ by about 1e-6 in f32; a wrong operator differs by far more.
 CHECK_TOLERANCE = 5e-4
 
 
+# What a free size is in the check.
+CHECK_ROWS = 3
+
+
 @dataclass
 class Graph:
-    module: nn.Module
-    inputs: dict[str, Tensor]
-    output: str
+    # Each input's shape.
+    inputs: Mapping[str, Sequence[Any]]
+    outputs: list[str]
+    run: Callable[..., Sequence[Tensor]]
+    # What the graph is checked against, if `run` takes short cuts.
+    reference: Callable[..., Sequence[Tensor]] | None = None
 
 
 class BundleWriter:
@@ -63,29 +68,13 @@ class BundleWriter:
 
 
 def write_bundle(folder: Path, manifest: dict[str, object], graphs: dict[str, Graph]) -> None:
-    """For a model that is small enough for PyTorch's own exporter."""
+    random = torch.Generator().manual_seed(0)
     with BundleWriter(folder, manifest) as bundle:
         for name, graph in graphs.items():
+            inputs = {
+                key: torch.randn([CHECK_ROWS if isinstance(size, str) else size for size in shape], generator=random)
+                for key, shape in graph.inputs.items()
+            }
             with torch.no_grad():
-                output = graph.module.eval()(*graph.inputs.values())
-            bundle.add_graph(name, to_onnx(graph), graph.inputs, {graph.output: output})
-
-
-def to_onnx(graph: Graph) -> bytes:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        program = torch.onnx.export(
-            graph.module,
-            tuple(graph.inputs.values()),
-            input_names=list(graph.inputs),
-            output_names=[graph.output],
-            opset_version=OPSET,
-            dynamo=True,
-            verbose=False,
-        )
-    assert program is not None
-    model = program.model_proto
-    # The exporter notes each node's stack trace, with the paths of the machine that it ran on.
-    for part in (model.graph, *model.graph.node, *model.graph.input, *model.graph.output, *model.graph.value_info):
-        del part.metadata_props[:]
-    return bytes(model.SerializeToString())
+                outputs = dict(zip(graph.outputs, (graph.reference or graph.run)(*inputs.values()), strict=True))
+            bundle.add_graph(name, trace(graph.run, dict(graph.inputs), graph.outputs), inputs, outputs)

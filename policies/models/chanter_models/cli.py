@@ -25,19 +25,25 @@ def positive(text: str) -> int:
     return int(text)
 
 
-# Options that only one family has.
-INTACT_OPTIONS = ("action_stats", "encoder")
-PI05_OPTIONS = ("tokenizer", "padding", "precision", "plain")
-DEFAULT_STEPS = {"intact": 4000, "cofactvla": 2500}
-DEFAULT_BATCH = {"intact": 32, "cofactvla": 64}
+# The options that not every family has, by the families that have them.
+OPTIONS = {
+    "pi0.5": {"tokenizer", "padding", "precision", "plain", "robot"},
+    "INTACT": {"action_stats", "encoder", "regulariser", "ood_recovery", "no_actor", "horizon", "robot"},
+    "DiLA": {"action_stats", "action_mlp", "codec", "codec_stats", "horizon", "robot"},
+    "DINOv2": set[str](),
+}
+DEFAULT_STEPS = {"intact": 4000, "cofactvla": 2500, "dila": 4000}
+DEFAULT_BATCH = {"intact": 32, "cofactvla": 64, "dila": 16}
+# A longer plan would not fit in a chunk.
+MAX_HORIZON = 10
 
 
 def parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(prog="chanter-models", description="Makes policy bundles for Chanter.")
     commands = root.add_subparsers(required=True, metavar="COMMAND")
 
-    export = commands.add_parser("export", help="turn a pi0.5, CofactVLA or INTACT checkpoint into a bundle")
-    export.add_argument("checkpoint", type=Path, help="a folder with config.json and weights, or a weights file in one")
+    export = commands.add_parser("export", help="turn a pi0.5, CofactVLA, INTACT, LeWM, ATLAS, DiLA or DINOv2 checkpoint into a bundle")
+    export.add_argument("checkpoint", type=Path, help="a folder with config.json and weights, a weights file, or a name such as facebook/dinov2-small")
     export.add_argument(
         "--robot", type=Path, metavar="TOML", help="what the actions mean on a PiPER; see docs/models.md"
     )
@@ -46,12 +52,16 @@ def parser() -> argparse.ArgumentParser:
     pi05.add_argument("--tokenizer", type=Path, metavar="JSON", help="tokenizer.json, if the checkpoint has none")
     pi05.add_argument("--padding", choices=["0.4.3"], help="pad images and the state as that release of LeRobot did")
     pi05.add_argument("--cameras", nargs="+", metavar="NAME", help="those that it was trained with (default: all)")
-    export.add_argument_group("INTACT").add_argument(
+    export.add_argument_group("world models").add_argument(
         "--action-stats",
         type=Path,
         metavar="JSON",
         help='{"mean": [...], "std": [...]} of the training actions (default: action_stats.json beside the weights)',
     )
+    dila = export.add_argument_group("DiLA")
+    dila.add_argument("--codec", type=Path, metavar="DINOV2", help="default: facebook/dinov2-with-registers-base")
+    dila.add_argument("--codec-stats", type=Path, metavar="PT", help="RAE's statistics of that model's features")
+    dila.add_argument("--action-mlp", type=Path, metavar="PT", help="if the checkpoint has none; planning needs it")
     export.set_defaults(run=run_export)
 
     train = commands.add_parser("train", help="train a small policy on recorded episodes")
@@ -65,18 +75,30 @@ def parser() -> argparse.ArgumentParser:
     train.add_argument("--batch", type=positive, help=f"samples in a step (default: {DEFAULT_BATCH})")
     train.add_argument("--seed", type=int, default=0, help="default: %(default)s")
     train.add_argument("--device", default="cpu", help="as PyTorch names it (default: %(default)s)")
-    train.add_argument("--encoder", choices=["cnn", "vit"], help="INTACT's (default: cnn)")
+    intact = train.add_argument_group("intact, which also trains LeWM and ATLAS")
+    intact.add_argument("--encoder", choices=["cnn", "vit"], help="default: cnn")
+    intact.add_argument("--regulariser", choices=["sigreg", "wemreg"], help="wemreg is ATLAS's (default: sigreg)")
+    intact.add_argument("--ood-recovery", action="store_true", help="add ATLAS's loss that keeps novelty in the latent")
+    intact.add_argument("--no-actor", action="store_true", help="as LeWM and ATLAS: the policy then plans by search")
     train.add_argument("--plain", action="store_true", help="train CofactVLA's twin, a pi0.5 without the guided loss")
     train.set_defaults(run=run_train)
 
     for command in (export, train):
         command.add_argument("bundle", type=Path, help="the folder to write, which must be new or empty")
+        command.add_argument(
+            "--horizon",
+            type=int,
+            choices=range(1, MAX_HORIZON + 1),
+            metavar="STEPS",
+            help="of a world model's plans (default: 5, or 10 for a DiLA checkpoint)",
+        )
         command.add_argument("--json", action="store_true", help="print the result as one JSON object")
     return root
 
 
-def refuse_options(arguments: argparse.Namespace, options: tuple[str, ...], family: str) -> None:
-    if given := [option for option in options if getattr(arguments, option, None)]:
+def refuse_options(arguments: argparse.Namespace, family: str, *others: str) -> None:
+    foreign = set().union(*OPTIONS.values(), others) - OPTIONS[family]
+    if given := sorted(option for option in foreign if getattr(arguments, option, None)):
         raise BadInput(f"--{given[0].replace('_', '-')} means nothing to {family}. Leave it out")
 
 
@@ -89,8 +111,15 @@ def lerobot_folder(checkpoint: Path) -> Path | None:
 
 
 def run_export(arguments: argparse.Namespace) -> Made:
-    folder = lerobot_folder(arguments.checkpoint)
-    return export_pi05(arguments, folder) if folder else export_intact(arguments)
+    from .dila.checkpoint import is_dila
+    from .dinov2 import is_hub_name
+
+    path: Path = arguments.checkpoint
+    if folder := lerobot_folder(path):
+        return export_pi05(arguments, folder)
+    if is_hub_name(path) or (path / "model.safetensors").exists():
+        return export_dinov2(arguments)
+    return export_dila(arguments) if is_dila(path) else export_intact(arguments)
 
 
 def settle_robot(arguments: argparse.Namespace, own: dict[str, Any] | None, action_size: int) -> dict[str, Any] | None:
@@ -107,7 +136,7 @@ def export_pi05(arguments: argparse.Namespace, folder: Path) -> Made:
     from .cofactvla.checkpoint import load_checkpoint
     from .cofactvla.export import export
 
-    refuse_options(arguments, INTACT_OPTIONS, "pi0.5")
+    refuse_options(arguments, "pi0.5")
     policy = load_checkpoint(folder, arguments.tokenizer, arguments.cameras, bool(arguments.padding))
     policy.robot = settle_robot(arguments, policy.robot, len(policy.action.origin))
     export(policy, arguments.bundle, arguments.precision or "f32")
@@ -119,20 +148,43 @@ def export_intact(arguments: argparse.Namespace) -> Made:
     from .intact.export import export
 
     policy = load_checkpoint(arguments.checkpoint, arguments.action_stats)
-    refuse_options(arguments, (*PI05_OPTIONS, "cameras"), "INTACT")
-    policy.robot = settle_robot(arguments, None, len(policy.action_mean))
+    refuse_options(arguments, "INTACT", "cameras")
+    policy.robot = settle_robot(arguments, None, len(policy.action["mean"]))
+    policy.horizon = arguments.horizon or policy.horizon
     export(policy, arguments.bundle)
     return "intact", policy.source
+
+
+def export_dila(arguments: argparse.Namespace) -> Made:
+    from .dila.checkpoint import load_checkpoint
+    from .dila.export import export
+
+    refuse_options(arguments, "DiLA", "cameras")
+    files = (arguments.codec, arguments.codec_stats, arguments.action_mlp, arguments.action_stats)
+    policy = load_checkpoint(arguments.checkpoint, *files)
+    policy.robot = settle_robot(arguments, None, len(policy.action["mean"]))
+    policy.horizon = arguments.horizon or policy.horizon
+    export(policy, arguments.bundle)
+    return "dila", policy.source
+
+
+def export_dinov2(arguments: argparse.Namespace) -> Made:
+    from .dinov2 import export, load_dinov2
+
+    refuse_options(arguments, "DINOv2", "cameras")
+    model = load_dinov2(arguments.checkpoint)
+    export(model, arguments.bundle)
+    return "encoder", model.source
 
 
 def run_train(arguments: argparse.Namespace) -> Made:
     from .training import Recipe
 
     family = arguments.family
-    refuse_options(arguments, PI05_OPTIONS if family == "intact" else INTACT_OPTIONS, family)
+    title, run = {"intact": ("INTACT", train_intact), "cofactvla": ("pi0.5", train_pi05), "dila": ("DiLA", train_dila)}[family]
+    refuse_options(arguments, title)
     steps, batch = arguments.steps or DEFAULT_STEPS[family], arguments.batch or DEFAULT_BATCH[family]
-    recipe = Recipe(arguments.image_size, steps, batch, arguments.seed, arguments.device)
-    return family, (train_intact if family == "intact" else train_pi05)(arguments, recipe)
+    return family, run(arguments, Recipe(arguments.image_size, steps, batch, arguments.seed, arguments.device))
 
 
 def load(arguments: argparse.Namespace, shrink: "Shrink") -> "Dataset":
@@ -145,10 +197,25 @@ def load(arguments: argparse.Namespace, shrink: "Shrink") -> "Dataset":
 
 def train_intact(arguments: argparse.Namespace, recipe: "Recipe") -> dict[str, object]:
     from .intact.export import export
-    from .intact.train import shrink, train
+    from .intact.losses import Objective
+    from .intact.train import train
+    from .preprocessing import shrink
 
     dataset = load(arguments, partial(shrink, size=recipe.image_size))
-    policy = train(dataset, recipe, arguments.encoder or "cnn")
+    objective = Objective(arguments.regulariser or "sigreg", arguments.ood_recovery)
+    policy = train(dataset, recipe, arguments.encoder or "cnn", objective, has_actor=not arguments.no_actor)
+    policy.horizon = arguments.horizon or policy.horizon
+    export(policy, arguments.bundle)
+    return policy.source
+
+
+def train_dila(arguments: argparse.Namespace, recipe: "Recipe") -> dict[str, object]:
+    from .dila.export import export
+    from .dila.train import train
+    from .preprocessing import shrink
+
+    policy = train(load(arguments, partial(shrink, size=recipe.image_size)), recipe)
+    policy.horizon = arguments.horizon or policy.horizon
     export(policy, arguments.bundle)
     return policy.source
 

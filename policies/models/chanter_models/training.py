@@ -1,11 +1,13 @@
 """What the training of every family shares."""
 
+import math
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .episodes import Episode
 from .errors import BadInput
@@ -13,6 +15,9 @@ from .errors import BadInput
 # One episode in this many is kept back, to show how the model does on what it has not seen.
 HOLD_OUT = 25
 REPORT_STEPS = 100
+LEARNING_RATE = 2e-3
+WEIGHT_DECAY = 1e-3
+WARM_UP = 0.02
 
 
 @dataclass(frozen=True)
@@ -52,3 +57,24 @@ class Reporter:
         losses = "  ".join(f"{name} {torch.stack([one[name] for one in self.recent]).mean():.3f}" for name in terms)
         print(f"step {step} of {self.steps}, {left / 60:.0f} min left:  {losses}", file=sys.stderr)
         self.recent.clear()
+
+
+def descend(model: nn.Module, recipe: Recipe, weights: dict[str, float], losses: Callable[[], dict[str, Tensor]]) -> None:
+    """Trains a world model by AdamW on a weighted sum of losses, and leaves it on the CPU, ready to export."""
+
+    def rate_at(step: int) -> float:
+        progress = (step + 0.5) / recipe.steps
+        return min(progress / WARM_UP, (1 + math.cos(math.pi * progress)) / 2)
+
+    model.to(recipe.device)
+    optimiser = torch.optim.AdamW(model.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+    schedule, reporter = torch.optim.lr_scheduler.LambdaLR(optimiser, rate_at), Reporter(recipe.steps)
+    for step in range(1, recipe.steps + 1):
+        terms = losses()
+        optimiser.zero_grad()
+        torch.autograd.backward(torch.stack([weights[name] * term for name, term in terms.items()]).sum())
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimiser.step()
+        schedule.step()
+        reporter.report(step, terms)
+    model.cpu().eval()

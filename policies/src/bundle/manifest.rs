@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use crate::{RobotConvention, cofactvla, intact};
+use crate::{CameraInput, RobotConvention, cofactvla, world};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -26,8 +26,12 @@ pub struct Manifest {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(tag = "family", rename_all = "lowercase")]
 pub enum Family {
-    Intact(intact::Manifest),
+    /// LeWM and ATLAS too, which lack the actor.
+    Intact(world::Manifest),
+    Dila(world::Manifest),
     CofactVla(Box<cofactvla::Manifest>),
+    /// No policy: it only gives features, for the novelty monitor.
+    Encoder { cameras: Vec<CameraInput> },
 }
 
 impl Manifest {
@@ -50,7 +54,8 @@ impl Manifest {
 
     pub fn action_size(&self) -> usize {
         match &self.family {
-            Family::Intact(model) => model.action_size(),
+            Family::Intact(model) | Family::Dila(model) => model.action_size(),
+            Family::Encoder { .. } => 0,
             Family::CofactVla(model) => model.action_size(),
         }
     }
@@ -58,8 +63,18 @@ impl Manifest {
     /// In the order that the model takes them.
     pub fn cameras(&self) -> Vec<&str> {
         match &self.family {
-            Family::Intact(model) => model.cameras.iter().map(|camera| &*camera.name).collect(),
             Family::CofactVla(model) => model.cameras.iter().map(String::as_str).collect(),
+            _ => self.camera_inputs().iter().map(|camera| &*camera.name).collect(),
+        }
+    }
+
+    /// A VLA has none, since it makes its views in a way of its own.
+    pub fn camera_inputs(&self) -> &[CameraInput] {
+        match &self.family {
+            Family::Intact(world::Manifest { cameras, .. })
+            | Family::Dila(world::Manifest { cameras, .. })
+            | Family::Encoder { cameras } => cameras,
+            Family::CofactVla(_) => &[],
         }
     }
 
@@ -70,7 +85,8 @@ impl Manifest {
 
     fn check(&self) -> Result<(), String> {
         let sound = match &self.family {
-            Family::Intact(model) => model.check(),
+            Family::Intact(model) | Family::Dila(model) => model.check(),
+            Family::Encoder { cameras } => CameraInput::check(cameras),
             Family::CofactVla(model) => model.check(),
         };
         sound.map_err(|problem| format!("{problem}. Export the bundle again"))?;

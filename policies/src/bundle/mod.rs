@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, include_dir};
 use sha2::{Digest, Sha256};
 
-use crate::{LoadError, cofactvla, intact};
+use crate::planners::Planner;
+use crate::{LoadError, cofactvla, world};
 pub use manifest::{Family, Manifest};
 
 static BUILTIN: Dir = include_dir!("$CARGO_MANIFEST_DIR/bundles");
@@ -92,8 +93,21 @@ impl Bundle {
         })
     }
 
-    pub(crate) fn intact(&self) -> Result<&intact::Manifest, LoadError> {
-        let Family::Intact(manifest) = &self.manifest.family else {
+    pub fn has(&self, graph: &str) -> bool {
+        self.graphs().any(|name| name == graph)
+    }
+
+    /// For a world model: the one that its paper plans with.
+    pub fn usual_planner(&self) -> Planner {
+        match self.manifest.family {
+            Family::Dila(_) => Planner::Mppi,
+            _ if self.has("direct") => Planner::Direct,
+            _ => Planner::Cem,
+        }
+    }
+
+    pub(crate) fn world_model(&self) -> Result<&world::Manifest, LoadError> {
+        let (Family::Intact(manifest) | Family::Dila(manifest)) = &self.manifest.family else {
             return Err(self.error("it is no world model".into()));
         };
         Ok(manifest)

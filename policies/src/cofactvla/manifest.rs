@@ -107,7 +107,7 @@ impl Manifest {
         self.state.origin.len()
     }
 
-    pub(super) fn image_tokens(&self) -> usize {
+    pub(crate) fn image_tokens(&self) -> usize {
         self.cameras.len() * self.sizes.patches
     }
 

@@ -14,7 +14,7 @@ use super::letterbox::letterbox;
 use super::packing::Packing;
 use super::{Committed, Manifest, Settings, Vocabulary, flow};
 use crate::engine::{Call, Graphs, Options, Placement, Workspace};
-use crate::{Bundle, LoadError, Shelf};
+use crate::{Bundle, LoadError, Shelf, stages};
 
 /// Row counts that are a multiple of this suit a GPU's matrix units.
 const ALIGNMENT: usize = 8;
@@ -73,7 +73,7 @@ impl Vla {
         settings.check().map_err(|problem| bundle.error(problem))?;
         let (manifest, vocabulary) = (bundle.cofactvla()?, shelf.vocabulary(bundle)?);
         let is_cut = |layer: usize| {
-            layer + 1 == manifest.sizes.depth || bundle.graphs().any(|name| name == format!("prefix{layer}"))
+            layer + 1 == manifest.sizes.depth || bundle.has(&format!("prefix{layer}"))
         };
         if let Some(layer) = settings.ccr_layers.iter().find(|layer| settings.ccr && !is_cut(**layer)) {
             return Err(bundle.error(format!(
@@ -93,7 +93,7 @@ impl Vla {
             prefix_branches: 1 + usize::from(settings.is_guided() || settings.ccr),
             expert_branches: 1 + usize::from(settings.is_guided()),
         };
-        let graphs = shelf.graphs(bundle, options)?;
+        let graphs = shelf.graphs(bundle, options, &Vec::from_iter(bundle.graphs()))?;
         let placement = graphs.placement.clone();
         let model = Self::assemble(graphs, manifest.clone(), settings.clone(), vocabulary, packing);
         Ok((model.map_err(|error| bundle.unfit(error))?, placement))
@@ -164,8 +164,11 @@ impl Vla {
     }
 
     pub fn infer(&mut self, query: Query) -> Result<Chunk, PolicyError> {
+        stages::begin(stages::Stage::Preprocess);
         self.write_observation(&query)?;
+        stages::begin(stages::Stage::Encode);
         let ccr_eigenvalues = self.run_prefix()?;
+        stages::begin(stages::Stage::Plan);
 
         let (Query { state, committed, noise: mut sample, .. }, size) = (query, self.manifest.action_size());
         let weights = committed.weights(size);

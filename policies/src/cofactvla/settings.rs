@@ -21,7 +21,7 @@ pub enum Guidance {
 }
 
 /// Each is independent of the others.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub guidance: Guidance,
     pub guidance_scale: f32,

@@ -7,6 +7,7 @@ use ort::value::{Outlet, ValueType};
 use safetensors::{Dtype, SafeTensors};
 
 use super::{Graphs, Provider, Workspace};
+use crate::tensors::floats;
 
 /// Holds one input for each graph and PyTorch's output for it, as `<graph>.<name>`.
 pub const FILE: &str = "check.safetensors";
@@ -21,8 +22,7 @@ pub fn check(graphs: &Rc<Graphs>, graph: &str, reference: &[u8], tolerance: f32)
         if let ValueType::Tensor { dimension_symbols, .. } = outlet.dtype() {
             sizes.extend(dimension_symbols.iter().cloned().zip(tensor.shape().iter().copied()));
         }
-        let values: Vec<f32> = tensor.data().as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect();
-        Ok::<_, String>((name.to_owned(), values))
+        Ok::<_, String>((name.to_owned(), floats(tensor.data())))
     };
     let session = graphs.sessions[graph].borrow();
     let inputs = session.inputs().iter().map(&mut stored).collect::<Result<Vec<_>, _>>()?;

@@ -41,6 +41,12 @@ pub struct Placement {
     pub passed_over: Vec<(Provider, String)>,
 }
 
+impl Placement {
+    pub fn is_cpu(&self) -> bool {
+        self.provider == Provider::Cpu
+    }
+}
+
 /// A bundle's graphs, and so its weights. A [`Workspace`] holds the tensors that they are run on.
 pub(crate) struct Graphs {
     sessions: IndexMap<String, RefCell<Session>>,
@@ -53,8 +59,8 @@ impl Graphs {
     }
 }
 
-/// Loads and checks a bundle's graphs, all on one provider.
-pub(crate) fn load(bundle: &Bundle, options: &Options) -> Result<Rc<Graphs>, LoadError> {
+/// Loads and checks some of a bundle's graphs, all on one provider.
+pub(crate) fn load(bundle: &Bundle, options: &Options, wanted: &[&str]) -> Result<Rc<Graphs>, LoadError> {
     let reference = bundle.read(check::FILE)?;
     let library = library::load()?;
     let mut passed_over: Vec<(Provider, String)> = Vec::new();
@@ -72,7 +78,7 @@ pub(crate) fn load(bundle: &Bundle, options: &Options) -> Result<Rc<Graphs>, Loa
             if provider == Provider::TensorRt && is_vla && options.provider.is_none() {
                 return Err(LoadError::Machine("it would build an engine for each length of prompt".into()));
             }
-            let sessions = bundle.graphs().map(|graph| {
+            let sessions = wanted.iter().map(|&graph| {
                 let model = bundle.read(&format!("{graph}.onnx"))?;
                 let session =
                     provider.session(library, &model, options.threads).map_err(|problem| failed(graph, problem))?;
@@ -80,7 +86,7 @@ pub(crate) fn load(bundle: &Bundle, options: &Options) -> Result<Rc<Graphs>, Loa
             });
             let placement = Placement { provider, passed_over: passed_over.clone() };
             let graphs = Rc::new(Graphs { sessions: sessions.collect::<Result<_, _>>()?, placement });
-            for graph in bundle.graphs() {
+            for graph in wanted {
                 check::check(&graphs, graph, &reference, bundle.manifest().check_tolerance)
                     .map_err(|problem| failed(graph, problem.to_string()))?;
             }

@@ -119,6 +119,11 @@ impl Workspace {
         Ok(host.extract_tensor().1)
     }
 
+    pub fn copy(&mut self, from: &str, to: &str) -> Result<()> {
+        let values = self.read(from)?.to_vec();
+        self.write(to, &values)
+    }
+
     /// The tensor as the host can reach it, and the one on the GPU that it stands for.
     fn on_host(&mut self, name: &str) -> Result<(&mut Tensor<f32>, Option<&mut Tensor<f32>>)> {
         let Buffer { bound, staging } =

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::time::Instant;
 
 use chanter_policies::Shelf;
 use chanter_policies::engine::Provider;
@@ -11,6 +12,7 @@ use chanter_trials::Planned;
 use super::{Checks, Status};
 use crate::attempt::Attempt;
 use crate::launch::PolicyKind;
+use crate::monitor::Monitor;
 use crate::policy::{Loaded, probe, time};
 use crate::rig::{OpenCamera, Rig};
 
@@ -48,11 +50,7 @@ pub fn check(checks: &mut Checks, rig: &Rig, cameras: &mut [OpenCamera]) {
             continue;
         };
         let provider = description.provider.expect("a bundle has a provider");
-        let graphs = bundle.graphs().collect::<Vec<_>>().join(", ");
-        checks.ok(
-            label,
-            format!("{} fits the rig; {provider} runs every node of {graphs}, and matches PyTorch", bundle.name()),
-        );
+        checks.ok(label, format!("{} fits the rig; {provider} runs every node, and matches PyTorch", bundle.name()));
         // Without an NVIDIA GPU there is nothing better to be had.
         let has_gpu = Path::new("/proc/driver/nvidia/version").exists();
         if let Some((_, reason)) =
@@ -76,6 +74,18 @@ pub fn check(checks: &mut Checks, rig: &Rig, cameras: &mut [OpenCamera]) {
             checks.add(label, status.unwrap_or(Status::Ok), if status.is_some() { advice } else { found });
         }
         loaded.push(policy);
+    }
+    let has_cameras = cameras.len() == launch.cameras.len();
+    for (name, setup) in launch.policies.iter().filter(|_| has_cameras) {
+        let (label, Some(novelty)) = (&format!("novelty {name}"), &setup.novelty) else { continue };
+        let Some(mut monitor) = checks.require(label, Monitor::load(&mut shelf, novelty, launch.jpeg_quality)) else { continue };
+        let (frames, began) = (probe(rig, cameras).observation.frames, Instant::now());
+        let Some(reading) = checks.require(label, monitor.read(&frames)) else { continue };
+        let found = format!("the cameras' view reads {reading:.2}, in {:.0} ms", began.elapsed().as_secs_f64() * 1000.0);
+        match reading > 1.0 {
+            true => checks.add(label, Status::Warn, format!("{found}: unlike the training data. Check the scene and the cameras")),
+            false => checks.ok(label, found),
+        }
     }
     if let Some(resident) = gigabytes("/proc/self/status", "VmRSS:").filter(|_| !loaded.is_empty()) {
         checks.ok("memory", format!("{resident:.2} GB with {} of {wanted} bundles loaded together", loaded.len()));

@@ -12,7 +12,8 @@ mod video;
 use std::path::Path;
 use std::slice;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use chanter_episodes::{About, Ending, find, is_discarded};
 
 use crate::BadInput;
 use crate::blinding::Scores;
@@ -75,7 +76,31 @@ pub fn run(Arguments { command, unblind }: &Arguments, output: Output) -> Result
     }
 }
 
-fn refuse_existing(path: &Path) -> Result<(), BadInput> {
+/// Those at or under `path` that a policy may have learned from: not discarded, cut short or ended by a fault.
+pub fn finished_episodes(path: &Path, may_unblind: bool) -> Result<Vec<About>> {
+    let (scores, mut finished) = (Scores::open(&[path.into()], may_unblind)?, Vec::new());
+    for episode in find(path)?.into_iter().filter(|episode| !is_discarded(episode)) {
+        match scores.read(&episode) {
+            Ok(about) if about.quality.frames > 0 && !matches!(about.ending(), Ending::Incomplete | Ending::Fault) => finished.push(about),
+            Ok(_) => tracing::warn!("leaving out {}: it is cut short, or ended in a fault", episode.display()),
+            Err(error) => tracing::warn!("leaving out {error}"),
+        }
+    }
+    if finished.is_empty() {
+        bail!(BadInput(format!("{} has no finished episode. Name a folder of .mcap episodes, or one", path.display())));
+    }
+    Ok(finished)
+}
+
+pub fn camera_indices(about: &About, names: &[String]) -> Result<Vec<usize>, BadInput> {
+    let index = |name: &String| {
+        let problem = || format!("{} has no camera `{name}`. Choose from {}", about.path.display(), about.cameras.join(", "));
+        about.cameras.iter().position(|own| own == name).ok_or_else(|| BadInput(problem()))
+    };
+    names.iter().map(index).collect()
+}
+
+pub fn refuse_existing(path: &Path) -> Result<(), BadInput> {
     match path.exists() {
         true => {
             Err(BadInput(format!("{} is there already, and nothing is overwritten. Name a new file", path.display())))
@@ -85,7 +110,7 @@ fn refuse_existing(path: &Path) -> Result<(), BadInput> {
 }
 
 /// An episode's path within the folder that was named.
-fn name_within(folder: &Path, episode: &Path) -> String {
+pub fn name_within(folder: &Path, episode: &Path) -> String {
     let name = episode.strip_prefix(folder).ok().filter(|name| !name.as_os_str().is_empty());
     name.unwrap_or(episode).display().to_string()
 }

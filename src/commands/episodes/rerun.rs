@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use chanter_episodes::{Jpeg, Reader};
-use chanter_policies::Shelf;
+use chanter_policies::{Method, Shelf};
 use chanter_runtime::{AXIS_NAMES, Frame, Goal, Image, JOINTS, JointState, Observation, Request, Rows, Time, seed};
 use serde_json::json;
 
@@ -56,27 +56,29 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
         recorded.push(tick.state.executed);
         last = tick.images;
     }
-    let mut setup = setup.clone();
-    let PolicyKind::Learned { cameras, vla, .. } = &mut setup.kind else {
+    let mut setup = setup.without_deadline();
+    let PolicyKind::Learned { setup: learned, .. } = &mut setup.kind else {
         bail!(BadInput(format!(
             "`{name}` is the scripted expert, which needs the simulator. Choose a bundle with --policy"
         )));
     };
     // The policy is given the episode's cameras in place of the rig's.
-    for camera in cameras {
+    for camera in &mut learned.cameras {
         let (wanted, has) = (launch.cameras.get_index(*camera).expect("it is the rig's").0, &reader.about.cameras);
         *camera = has
             .iter()
             .position(|own| own == wanted)
             .ok_or_else(|| BadInput(format!("`{name}` needs the camera `{wanted}`, and the episode has {has:?}")))?;
     }
-    vla.iter_mut().for_each(|vla| vla.instructions = [reader.about.instruction.clone()].into());
+    if let Method::Vla(vla) = &mut learned.method {
+        vla.instructions = [reader.about.instruction.clone()].into();
+    }
     if recorded.len() < 2 {
         bail!(BadInput(format!("{} has no motion to compare with", arguments.episode.display())));
     }
     // Without goal images of its own, the episode's goal is where it ends.
     let goals = reader.goals.iter().zip(&last).map(|(goal, last)| goal.as_ref().unwrap_or(last).decode().map(Some));
-    let goal = Arc::new(Goal { images: goals.collect::<Result<_, _>>()?, instruction: reader.about.instruction });
+    let goal = Arc::new(Goal { images: goals.collect::<Result<_, _>>()?, instruction: reader.about.instruction, subgoals: Vec::new() });
     let (Loaded::Learned(mut policy), description) = Loaded::load(&mut Shelf::default(), &setup)? else {
         unreachable!("it is a bundle")
     };

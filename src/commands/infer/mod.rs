@@ -1,5 +1,6 @@
 //! `chanter infer`
 
+mod encoder;
 mod vla;
 mod world_model;
 
@@ -8,14 +9,14 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
-use chanter_policies::engine::{Options, Placement, Provider};
+use chanter_policies::engine::{Options, Placement};
 use chanter_policies::{Bundle, Family};
 use chanter_runtime::{Image, Latencies, PolicyError};
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::launch::PROVIDERS;
+use super::engine::EngineArguments;
 use crate::output::Output;
 use crate::{BadInput, images, policy};
 
@@ -27,13 +28,8 @@ pub struct Arguments {
     /// JSON with `images` (camera to PNG or JPEG), and `state` and `instruction` for a VLA or `goal` for a world model
     case: PathBuf,
 
-    /// auto, tensorrt, cuda or cpu
-    #[arg(long, default_value = "auto", value_parser = |text: &str| super::choice(text, &PROVIDERS))]
-    provider: std::option::Option<Provider>,
-
-    /// For the work that the CPU does
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
-    threads: u16,
+    #[command(flatten)]
+    engine: EngineArguments,
 
     /// Answer this many more times, and report how long those took
     #[arg(long, default_value_t = 0, value_name = "N")]
@@ -51,7 +47,8 @@ struct Job<'a> {
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let job = Job { arguments, bundle: Bundle::open(&arguments.bundle, Path::new(""))? };
     let answer = match &job.bundle.manifest().family {
-        Family::Intact(manifest) => world_model::infer(&job, manifest)?,
+        Family::Intact(manifest) | Family::Dila(manifest) => world_model::infer(&job, manifest)?,
+        Family::Encoder { .. } => encoder::infer(&job)?,
         Family::CofactVla(manifest) => vla::infer(&job, manifest)?,
     };
 
@@ -59,7 +56,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
         let numbers = numbers.as_array().into_iter().flatten().map(|number| number.as_f64().unwrap_or(f64::NAN));
         numbers.map(|number| format!("{number:11.5}")).collect::<String>() + "\n"
     };
-    let mut text = String::from("actions, in the checkpoint's units:\n");
+    let mut text = answer.get("features").map_or("actions, in the checkpoint's units:\n".into(), line);
     text.extend(answer["actions"].as_array().into_iter().flatten().map(line));
     text.extend(answer.get("costs").map(|costs| format!("costs:\n{}", line(costs))));
     text.extend(answer.get("inference_ms").map(|times| format!("an answer took {} ms (median)\n", times["p50"])));
@@ -68,7 +65,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
 
 impl Job<'_> {
     fn options(&self) -> Options {
-        Options { provider: self.arguments.provider, threads: self.arguments.threads.into() }
+        self.arguments.engine.options()
     }
 
     fn refuse(&self, problem: String) -> BadInput {

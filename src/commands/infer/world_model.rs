@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use chanter_policies::Shelf;
-use chanter_policies::intact::{Manifest, WorldModel};
+use chanter_policies::planners::{Cost, Planner, Search};
+use chanter_policies::world::{Manifest, Question, WorldModel};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -21,6 +22,9 @@ struct Case {
     #[serde(default)]
     previous_actions: Actions,
     candidates: Option<Vec<Actions>>,
+    planner: Option<Planner>,
+    #[serde(default)]
+    seed: u64,
     #[serde(default, rename = "expected")]
     _expected: IgnoredAny,
 }
@@ -34,12 +38,15 @@ pub fn infer(job: &Job, manifest: &Manifest) -> Result<Value> {
     }
     let (images, goal_images) = (job.read_images("images", &case.images)?, job.read_images("goal", &case.goal)?);
 
-    let (mut model, placement) = WorldModel::load(&mut Shelf::default(), &job.bundle, &job.options())?;
+    // One plan, run to its end, is the papers' setting.
+    let search = Search { cost: Cost::Last, ..Search::of(case.planner.unwrap_or(job.bundle.usual_planner())) };
+    let (mut model, placement) = WorldModel::load(&mut Shelf::default(), &job.bundle, &job.options(), &search)?;
+    let (goal, previous) = (model.encode(&goal_images).map_err(|error| anyhow!(error))?, case.previous_actions.concat());
     job.answer(&placement, || {
-        let (latent, goal) = (model.encode(&images)?, model.encode(&goal_images)?);
-        let plan = model.plan(&latent, &goal, &case.previous_actions.concat())?;
-        let actions = Vec::from_iter(plan.chunks(manifest.action_size()));
-        let mut answer = json!({"actions": actions, "latent": latent, "goal_latent": goal});
+        let latent = model.encode(&images)?;
+        let plan = model.plan(&Question { latent: &latent, goal: &goal, previous: &previous, seed: case.seed, ..Default::default() })?;
+        let actions = Vec::from_iter(plan.actions.chunks(manifest.action_size()));
+        let mut answer = json!({"actions": actions, "latent": latent, "goal_latent": goal, "diagnostics": plan});
         if case.candidates.is_some() {
             let costs = candidates().map(|actions| model.cost(&latent, &goal, &actions.concat()));
             answer["costs"] = json!(costs.collect::<Result<Vec<_>, _>>()?);

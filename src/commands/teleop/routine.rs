@@ -217,7 +217,7 @@ impl<'a> Routine<'a> {
 
     fn begin(&mut self, tick: &TickRecord) {
         let mut header = Header {
-            goal: Arc::new(Goal { instruction: self.stage.instruction(), images: Vec::new() }),
+            goal: Arc::new(Goal { instruction: self.stage.instruction(), ..Goal::default() }),
             ..self.header.clone()
         };
         self.stage.describe(&mut header.context);

@@ -58,7 +58,7 @@ impl Ends {
         let Some([first, last]) = self.0 else { return Ok(None) };
         let (width, quality) = if planned > LARGE_STUDY { (80, 50) } else { (160, 70) };
         let name = format!("frames/{attempt:05}.jpg");
-        let Jpeg(jpeg) = Jpeg::encode(&images::small_pair([&first.image, &last.image], width), quality)?;
+        let Jpeg(jpeg) = Jpeg::encode(&images::strips([&[&first.image, &last.image]], width), quality)?;
         fs::write(folder.file(&name)?, jpeg)
             .with_context(|| format!("cannot write {name} in {}", folder.path().display()))?;
         Ok(Some(name))

@@ -12,7 +12,7 @@ use chanter_drivers::sim::Judge;
 use chanter_episodes::Patience;
 use chanter_policies::Shelf;
 use chanter_policies::engine::Provider;
-use chanter_runtime::{Stop, lockstep};
+use chanter_runtime::{Fault, Stop, lockstep};
 use chanter_trials::{Entry, Planned, Schedule};
 use serde_json::json;
 
@@ -22,6 +22,7 @@ use crate::attempt::Attempt;
 use crate::audience::{Audience, NOBODY};
 use crate::claim::Claim;
 use crate::launch::{Launch, PolicyKind};
+use crate::monitor::Monitors;
 use crate::output::RunFolder;
 use crate::policy::{Description, Loaded};
 use crate::rig::{Pace, Rig};
@@ -35,6 +36,7 @@ const LARGE_BUNDLES: u64 = 300_000_000;
 struct Job<'a> {
     launch: &'a Launch,
     policies: Vec<(Loaded, Description)>,
+    monitors: Monitors<'a>,
 }
 
 /// The trials that are left, each with its place in the plan, and what has been made of those that are done.
@@ -137,8 +139,8 @@ impl Queue<'_> {
 impl<'a> Job<'a> {
     fn load(launch: &'a Launch) -> Result<Self> {
         let mut shelf = Shelf::default();
-        let policies = launch.policies.values().map(|setup| Loaded::load(&mut shelf, setup));
-        Ok(Self { launch, policies: policies.collect::<Result<_, _>>()? })
+        let policies = launch.policies.values().map(|setup| Loaded::load(&mut shelf, &setup.without_deadline()));
+        Ok(Self { launch, policies: policies.collect::<Result<_, _>>()?, monitors: Monitors::load(launch, 0..launch.policies.len())? })
     }
 
     /// `None` if a stop cut it short, which is no result.
@@ -174,27 +176,30 @@ impl<'a> Job<'a> {
         fs::remove_file(folder.path().join(&episode)).ok();
         let mut sinks = Sinks::open(audience, folder, &episode, header, launch.recording.then_some(Patience::Wait))?;
         let (mut judge, mut ends) = (Judge::default(), Ends::default());
-        let summary = policy.lend(&simulation, &launch.limits, |policy| {
+        let mut watch = self.monitors.watch(index, 0.0, false);
+        let mut summary = policy.lend(&simulation, &launch.limits, |policy| {
             lockstep::run(&mut station, rig.clock(), policy, &assignment, |tick| {
                 simulation.show(&mut judge);
                 ends.see(&tick);
-                sinks.take(tick)
+                watch.see(tick, |tick| sinks.take(tick))
             })
         });
 
-        let verdict = judge.verdict();
+        let (verdict, novelty) = (judge.verdict(), watch.finish(&mut summary));
         let mut entry = Entry {
             success: verdict.success && summary.fault.is_none(),
             milestones: judge.milestones().map(|(name, reached)| (name.into(), reached)).collect(),
             failure: summary.fault.as_ref().map(ToString::to_string),
             start_distance: Some(verdict.start_distance),
             final_distance: Some(verdict.final_distance),
+            novelty,
             frames: ends.save(folder, number, launch.plan.count())?,
             ..record::measured(entry, &summary)
         };
         entry.episode = sinks.finish(&json!(entry), summary.fault.is_some())?;
         match summary.fault {
             _ if summary.stopped => return Ok(None),
+            Some(Fault::Novel { .. }) => {}
             Some(fault) if fault.is_policys() => tracing::warn!("trial {number} is a failure: {fault}"),
             Some(fault) => bail!("the simulated rig failed in trial {number}: {fault}"),
             None => {}

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
 use chanter_drivers::sim::{Condition, GoalImages};
-use chanter_policies::sha256;
+use chanter_policies::{Method, sha256};
 use chanter_trials::{Design, Entry, History, Judging, LEDGER_FILE, Ledger, Planned, Schedule};
 use indexmap::IndexMap;
 use serde_json::json;
@@ -41,10 +41,14 @@ pub fn design(launch: &Launch) -> Result<Design, BadInput> {
 
     let mut settings = launch.settings.clone();
     settings.insert("rig".into(), json!(if launch.is_simulated() { "simulated" } else { "real" }));
-    // A bundle or a goal image may move, but not change.
+    // A bundle, a bank or a goal image may move, but not change.
     for (name, policy) in &launch.policies {
         if let PolicyKind::Learned { bundle, .. } = &policy.kind {
             settings.insert(format!("policies.{name}.bundle"), json!(format!("SHA-256 {}", bundle.hash())));
+        }
+        if let Some(novelty) = &policy.novelty {
+            settings.insert(format!("policies.{name}.novelty.bank"), json!(format!("SHA-256 {}", novelty.bank.hash)));
+            settings.swap_remove(&format!("policies.{name}.novelty.encoder"));
         }
     }
     for (name, task) in &launch.tasks {
@@ -52,6 +56,10 @@ pub fn design(launch: &Launch) -> Result<Design, BadInput> {
             launch.cameras.keys().zip(&task.goal).filter_map(|(camera, image)| Some((camera, image.as_ref()?)))
         {
             settings.insert(format!("tasks.{name}.goal.{camera}"), json!(format!("SHA-256 {}", sha256(&image.rgb))));
+        }
+        let subgoals = Vec::from_iter(task.subgoals.iter().flatten().flatten().map(|image| sha256(&image.rgb)));
+        if !subgoals.is_empty() {
+            settings.insert(format!("tasks.{name}.subgoals"), json!(subgoals));
         }
     }
     settings.sort_keys();
@@ -79,7 +87,7 @@ fn check_conditions(launch: &Launch) -> Result<(), BadInput> {
         let by_software =
             Condition { setup: setup.clone(), noise, rephrased, rephrasing, start_shift_deg, ..Condition::default() };
         let is_goal_unused =
-            launch.policies.values().all(|policy| matches!(policy.kind, PolicyKind::Learned { vla: Some(_), .. }));
+            launch.policies.values().all(|policy| matches!(policy.kind.method(), Some(Method::Vla(_))));
         let problem = if condition.goal_images != GoalImages::Own && is_goal_unused {
             "changes the goal images, which a VLA is never shown. Remove it"
         } else if !launch.sees_simulation() && *condition != by_software {

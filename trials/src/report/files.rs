@@ -62,9 +62,10 @@ impl Report {
         if self.folder.is_some() {
             let trials = self.history.trials.iter().map(|entry| {
                 let names = [&entry.task, &entry.condition, &entry.policy].map(|text| name(text));
-                [&names[..], &[entry.layout.to_string(), u8::from(entry.success).to_string()]].concat()
+                let novelty = entry.novelty.map(|novelty| novelty.start.to_string()).unwrap_or_default();
+                [&names[..], &[entry.layout.to_string(), u8::from(entry.success).to_string(), novelty]].concat()
             });
-            files.push(("trials.csv".into(), csv("task,condition,policy,layout,success", trials)?));
+            files.push(("trials.csv".into(), csv("task,condition,policy,layout,success,novelty", trials)?));
         }
         Ok(files)
     }

@@ -61,6 +61,14 @@ impl Report {
         section(!results.drops.is_empty(), "Drop from standard", &|| {
             plot("drops") + &table(&sheet::differences(&results.drops, "policy", "conditions"))
         });
+        section(!self.novelty.conditions.is_empty(), "Novelty", &|| {
+            "<p>The distance of each trial's first frames from the training data, where 1 is the bank's threshold. \
+             An AUROC of 0.5 is chance.</p>"
+                .to_owned()
+                + &table(&sheet::distances(&self.novelty))
+                + "<h3>Does it foretell failure?</h3>"
+                + &table(&sheet::predictions(&self.novelty))
+        });
         section(!self.milestones.is_empty(), "Milestones", &|| table(&sheet::milestones(&self.milestones)));
         section(self.folder.is_some(), "Voided attempts", &|| match &self.pessimistic {
             None => "<p>None.</p>".into(),

@@ -48,6 +48,9 @@ impl Report {
         if self.stopping == Stopping::Anytime {
             sentences.push("Since trials could stop early, the intervals are descriptive, and differences tend to look larger than they are.".into());
         }
+        if !self.novelty.conditions.is_empty() {
+            sentences.push("Novelty is the mean distance of a trial's first frames, in mean patch features, to the nearest training frames.".into());
+        }
         sentences.push("The intervals cover the choice of layouts for these checkpoints, and not the variation between training runs.".into());
         sentences.join(" ")
     }

@@ -15,7 +15,9 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::novelty::NoveltyResults;
 use crate::spreadsheet::Spreadsheet;
+use crate::statistics::quantile;
 use crate::{Entry, History, Outcome, Results, Stopping};
 pub use sheet::Sheet;
 
@@ -57,18 +59,13 @@ pub struct Report {
     /// With each trial that was ever voided as a failure.
     pessimistic: Option<Results>,
     milestones: Vec<Milestone>,
+    novelty: NoveltyResults,
     policies: Vec<Running>,
 }
 
 fn outcome(entry: &Entry, is_paired: bool) -> Outcome<'_> {
     let Entry { task, condition, policy, layout, success, .. } = entry;
     Outcome { task, condition, policy, layout: Some(*layout).filter(|_| is_paired), success: *success }
-}
-
-fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<f64> {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values.get(((values.len() as f64 * share).ceil() as usize).saturating_sub(1)).copied()
 }
 
 impl Report {
@@ -121,13 +118,15 @@ impl Report {
             .chain(results.cells.iter().map(|cell| &cell.policy))
             .collect();
         let policies = names.into_iter().map(|name| Running::of(name, &history)).collect();
-        Self { title: title.into(), history, folder, is_paired, stopping, results, pessimistic, milestones, policies }
+        let novelty = NoveltyResults::of(&history.trials, &results.cells);
+        Self { title: title.into(), history, folder, is_paired, stopping, results, pessimistic, milestones, novelty, policies }
     }
 
     pub fn to_json(&self) -> Value {
         let mut report = json!(self.results);
         report["policies"] = json!(self.policies);
         report["milestones"] = json!(self.milestones);
+        report["novelty"] = json!(self.novelty);
         report["voids"] = json!(self.history.voids);
         report["voids_as_failures"] = json!(self.pessimistic);
         report["plan_hash"] = json!(self.history.design.as_ref().map(|design| &design.hash));
@@ -135,9 +134,10 @@ impl Report {
         report
     }
 
-    /// For a terminal: the rates, and the comparisons if there are any.
-    pub fn summary(&self) -> [Sheet; 2] {
-        [sheet::rates(&self.results), sheet::differences(&self.results.comparisons, "condition", "policies")]
+    /// For a terminal: the rates, the comparisons and the novelty. A sheet may have only its heading.
+    pub fn summary(&self) -> [Sheet; 4] {
+        let differences = sheet::differences(&self.results.comparisons, "condition", "policies");
+        [sheet::rates(&self.results), differences, sheet::distances(&self.novelty), sheet::predictions(&self.novelty)]
     }
 
     /// Replaces the files of an earlier report, and gives the page's path.

@@ -1,6 +1,7 @@
 //! The report's tables, as rows of text. The first row is the heading.
 
 use super::{Milestone, Running};
+use crate::novelty::{Half, NoveltyResults};
 use crate::{Comparison, Entry, Results};
 
 pub type Sheet = Vec<Vec<String>>;
@@ -47,6 +48,37 @@ pub fn differences(comparisons: &[Comparison], shared: &str, compared: &str) -> 
         ]
     });
     sheet(["task", shared, compared, "difference", "95% interval", "pairs", "p", "corrected", "finding"], rows)
+}
+
+fn area(auroc: Option<f64>) -> String {
+    auroc.map_or("n/a".into(), |auroc| format!("{auroc:.3}"))
+}
+
+pub fn distances(novelty: &NoveltyResults) -> Sheet {
+    let rows = novelty.conditions.iter().map(|one| {
+        let [low, median, high] = one.quartiles;
+        [
+            one.task.clone(),
+            one.condition.clone(),
+            one.policy.clone(),
+            format!("{median:.2} ({low:.2} to {high:.2})"),
+            format!("{}/{}", one.above_threshold, one.trials),
+            area(one.auroc_against_standard),
+        ]
+    });
+    sheet(["task", "condition", "policy", "median novelty (quartiles)", "above 1", "AUROC against standard"], rows)
+}
+
+pub fn predictions(novelty: &NoveltyResults) -> Sheet {
+    let rate = |half: &Option<Half>| {
+        half.as_ref().map_or("n/a".into(), |Half { successes, trials, interval: [low, high] }| {
+            format!("{successes}/{trials} ({:.0}% to {:.0}%)", low * 100.0, high * 100.0)
+        })
+    };
+    let rows = novelty.failure.iter().map(|one| {
+        [one.task.clone(), one.policy.clone(), format!("{:.2}", one.median), rate(&one.low), rate(&one.high), area(one.auroc)]
+    });
+    sheet(["task", "policy", "split at", "successes, low novelty", "high novelty", "AUROC for failure"], rows)
 }
 
 /// One row for each cell, with a column for each milestone that any has.

@@ -73,7 +73,7 @@ def write_graph(bundle: BundleWriter, graph: Graph, policy: Policy, dtype: torch
     for name, node in zip(graph.outputs, nodes, strict=True):
         network.output(name, node, shape_of(name, policy))
     expected = dict(zip(graph.outputs, outputs, strict=True))
-    bundle.add_graph(graph.name, network.model.SerializeToString(), inputs, expected)
+    bundle.add_graph(graph.name, network.graph.serialise(), inputs, expected)
 
 
 def check_inputs(graph: Graph, policy: Policy) -> dict[str, Tensor]:

@@ -8,23 +8,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-import onnx
 import torch
-from onnx import TensorProto, helper
 from torch import Tensor
 
+from ..onnx_graph import TYPES, Dimensions, OnnxGraph
 from .network import MASKED, NORM_EPSILON, Network
 from .sizes import Sizes
 from .torch_ops import rope_frequencies
 
-# The first with Gelu. TensorRT 10 and ONNX Runtime 1.24 both parse it.
-OPSET = 20
-TYPES = {torch.float32: TensorProto.FLOAT, torch.bfloat16: TensorProto.BFLOAT16, torch.int64: TensorProto.INT64}
 # These stay f32 in a bf16 bundle, as do norms, softmax, RoPE, the residual stream, CCR, and what passes
 # between graphs.
 PRECISE = ("patch_embedding", "action_", "time_", ".dense")
-# A size, or the name of one that is free.
-Dimensions = Sequence[int | str]
 
 
 @dataclass(frozen=True)
@@ -53,34 +47,24 @@ class Node:
 class OnnxNetwork(Network[Node]):
     def __init__(self, sizes: Sizes, weights: Mapping[str, Tensor], precision: torch.dtype) -> None:
         self.sizes, self.weights, self.precision = sizes, weights, precision
-        self.model = onnx.ModelProto(ir_version=10, opset_import=[helper.make_opsetid("", OPSET)])
-        self.graph = self.model.graph
-        self.graph.name = "pi05"
+        self.graph = OnnxGraph()
 
     def input(self, name: str, shape: Dimensions) -> Node:
-        self.graph.input.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+        self.graph.input(name, shape)
         return Node(self, name, torch.float32)
 
     def output(self, name: str, value: Node, shape: Dimensions) -> None:
-        self.graph.node.append(helper.make_node("Identity", [value.to().name], [name]))
-        self.graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+        self.graph.output(name, value.to().name, shape)
 
     def constant(self, values: Tensor) -> Node:
-        name, raw = f"c{len(self.graph.initializer)}", values.contiguous().flatten().view(torch.uint8).numpy().tobytes()
-        self.graph.initializer.add(name=name, data_type=TYPES[values.dtype], dims=values.shape, raw_data=raw)
-        return Node(self, name, values.dtype)
+        return Node(self, self.graph.constant(values), values.dtype)
 
     def op(self, kind: str, *inputs: Node | Sequence[int], dtype: torch.dtype | None = None, **attributes: Any) -> Node:
         nodes = [item if isinstance(item, Node) else self.constant(torch.tensor(item)) for item in inputs]
-        name = f"v{len(self.graph.node)}"
-        self.graph.node.append(helper.make_node(kind, [node.name for node in nodes], [name], **attributes))
-        return Node(self, name, dtype or nodes[0].dtype)
+        return Node(self, self.graph.node(kind, [node.name for node in nodes], **attributes)[0], dtype or nodes[0].dtype)
 
     def split(self, x: Node, widths: Sequence[int], axis: int = -1) -> list[Node]:
-        names = [f"v{len(self.graph.node)}.{index}" for index in range(len(widths))]
-        self.graph.node.append(
-            helper.make_node("Split", [x.name, self.constant(torch.tensor(widths)).name], names, axis=axis)
-        )
+        names = self.graph.node("Split", [x.name, self.graph.constant(torch.tensor(widths))], len(widths), axis=axis)
         return [Node(self, name, x.dtype) for name in names]
 
     def join(self, pieces: Sequence[Node], axis: int = 0) -> Node:

@@ -1,8 +1,6 @@
 """Reads the authors' checkpoints: a flat state dict beside a Hydra config.json."""
 
-import hashlib
-import math
-import pickle
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +9,13 @@ from torch import Tensor
 
 from ..errors import BadInput
 from ..files import read_json
+from ..state_dicts import describe, fill, read_saved
+from ..windows import BLOCK
+from ..world_bundle import read_statistics
 from . import spelling
 from .encoders import Vit
 from .export import TrainedPolicy
-from .network import BLOCK, Sizes, WorldModel
+from .network import Sizes, WorldModel
 
 # Width, depth and heads for each `size` of ViT.
 VIT_SIZES = {"tiny": (192, 12, 3), "small": (384, 12, 6), "base": (768, 12, 12), "large": (1024, 24, 16)}
@@ -28,32 +29,24 @@ def load_checkpoint(path: Path, statistics: Path | None) -> TrainedPolicy:
     config, tensors = read_json(config_path, "It is saved beside the weights"), read_tensors(weights)
     try:
         actor = config.get("intent_actor") or config.get("inverse_actor")
-        if not actor:
-            raise BadInput(
-                f"{config_path} has no actor, as in LeWM and ATLAS, and Direct needs one. Use an INTACT checkpoint"
-            )
-        is_paper = not config.get("intent_actor")
-        model = build(config, actor, tensors)
-        to_four_slots(
-            tensors, actor.get("feature_layout", "endpoint_delta_product" if is_paper else "four_slot"), model
-        )
+        is_paper = bool(actor) and not config.get("intent_actor")
+        model = build(config, actor or {"depth": 0}, tensors)
+        if actor:
+            layout = actor.get("feature_layout", "endpoint_delta_product" if is_paper else "four_slot")
+            to_four_slots(tensors, layout, model)
         waypoints = {"goal_displacement": False, "waypoint": True}[config.get("intent_mode", "goal_displacement")]
     except (KeyError, TypeError, AttributeError) as error:
         raise BadInput(
             f"{config_path} is not an INTACT config: {error!r}. Use the one saved with the weights"
         ) from error
-    fill(model, tensors, weights)
-
-    mean, std = read_statistics(statistics or weights.with_name("action_stats.json"), model.sizes.block_width)
-    with weights.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    misfit = f"the tensors in {weights} do not fit its config.json. Use a pair that were saved together"
+    fill(model, tensors, partial(spelling.theirs, actor_depth=model.sizes.actor_depth), misfit)
     return TrainedPolicy(
-        model,
+        model=model,
         cameras=["pixels"],
         image_size=config["encoder"]["image_size"],
-        action_mean=mean,
-        action_std=std,
-        source={"checkpoint": weights.name, "sha256": digest},
+        action=read_statistics(statistics or weights.with_name("action_stats.json"), model.sizes.block_width / BLOCK),
+        source={"found": "INTACT" if actor else "LeWM or ATLAS", **describe(weights)},
         missing_action="mean" if is_paper else "raw_zero",
         waypoints=waypoints,
         lagged_history=True,
@@ -71,13 +64,10 @@ def find_weights(path: Path) -> Path:
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    """Under their current names. Pickled objects, which could run code, are never loaded."""
+    """Under their current names."""
     not_weights = f"{path} is not a plain state dict; a pickled model such as *_object.ckpt is refused. Use weights*.pt"
-    try:
-        stored = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, OSError) as error:
-        raise BadInput(not_weights) from error
-    if not isinstance(stored, dict) or not all(isinstance(value, Tensor) for value in stored.values()):
+    stored = read_saved(path, not_weights)
+    if not all(isinstance(value, Tensor) for value in stored.values()):
         raise BadInput(not_weights)
     tensors: dict[str, Tensor] = {}
     for name, tensor in stored.items():
@@ -130,43 +120,3 @@ def to_four_slots(tensors: dict[str, Tensor], layout: str, model: WorldModel) ->
     if layout != "four_slot" and ACTOR_INPUT in tensors:
         weight, slot = tensors[ACTOR_INPUT], model.sizes.latent
         tensors[ACTOR_INPUT] = torch.cat([weight[:, : 2 * slot], weight[:, 3 * slot :]], dim=1)
-
-
-def fill(model: WorldModel, tensors: dict[str, Tensor], path: Path) -> None:
-    ours = model.state_dict()
-    wanted = {spelling.theirs(name, model.sizes.actor_depth): name for name in ours}
-    problems = {
-        "missing": [name for name in wanted if name not in tensors],
-        "unexpected": [name for name in tensors if name not in wanted],
-        "of the wrong shape": [
-            f"{name} {list(tensor.shape)}, not {list(ours[wanted[name]].shape)}"
-            for name, tensor in tensors.items()
-            if name in wanted and tensor.shape != ours[wanted[name]].shape
-        ],
-    }
-    report = [
-        f"\n  {len(names)} {kind}: {'; '.join(names[:5])}{'; ...' if len(names) > 5 else ''}"
-        for kind, names in problems.items()
-        if names
-    ]
-    if report:
-        raise BadInput(
-            f"the tensors in {path} do not fit its config.json. Use a pair that were saved together{''.join(report)}"
-        )
-    model.load_state_dict({name: tensors[theirs] for theirs, name in wanted.items()})
-
-
-def read_statistics(path: Path, block_width: int) -> tuple[list[float], list[float]]:
-    advice = 'Checkpoints lack these: save the training actions\' {"mean": [...], "std": [...]} and pass --action-stats'
-    statistics = read_json(path, advice)
-    try:
-        mean, std = ([float(value) for value in statistics[key]] for key in ("mean", "std"))
-    except (KeyError, TypeError, ValueError) as error:
-        raise BadInput(f"{path} lacks a list of numbers: {error}. {advice}") from error
-    if not len(mean) * BLOCK == len(std) * BLOCK == block_width:
-        raise BadInput(
-            f"{path} has {len(mean)} means and {len(std)} deviations, but actions have {block_width / BLOCK:g} numbers"
-        )
-    if not all(map(math.isfinite, mean + std)) or min(std) <= 0:
-        raise BadInput(f"{path} needs finite numbers, and deviations above zero. It has {std}")
-    return mean, std

@@ -1,29 +1,25 @@
-"""The world model as a bundle of three graphs: encode, direct and predict."""
+"""The world model as a bundle of graphs."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..bundle import Graph, write_bundle
-from .network import BLOCK, WorldModel
+from ..preprocessing import camera_entries
+from ..windows import BLOCK
+from ..world_bundle import Trained, rollout_graph
+from .layers import Projector
+from .network import WorldModel
+from .rollout import roll_out, roll_out_plainly
 
-HORIZON = 5
-IMAGE_MEAN = (0.485, 0.456, 0.406)
-IMAGE_STD = (0.229, 0.224, 0.225)
 
-
-@dataclass
-class TrainedPolicy:
-    model: WorldModel
-    cameras: list[str]
-    image_size: int
-    action_mean: list[float]
-    action_std: list[float]
-    source: dict[str, object]
-    robot: dict[str, Any] | None = None
+@dataclass(kw_only=True)
+class TrainedPolicy(Trained):
+    model: WorldModel = field(repr=False)
     missing_action: str = "raw_zero"
     # Aim each block at its share of the way that is left, and not at the goal itself.
     waypoints: bool = False
@@ -32,74 +28,50 @@ class TrainedPolicy:
     lagged_history: bool = False
 
 
-class Part(nn.Module):
-    def __init__(self, policy: TrainedPolicy) -> None:
-        super().__init__()
-        self.policy, self.model = policy, policy.model
+def direct(policy: TrainedPolicy, model: WorldModel, latent: Tensor, goal: Tensor, previous: Tensor) -> list[Tensor]:
+    """The actor's plan, and the largest standard deviation that it gives any number of the first block."""
+    assert model.actor
+    window, embedded = model.sizes.window, model.embedder(previous)
+    latents, steerings, answers = [latent], [model.predictor.steering(embedded)], []
+    for remaining in range(policy.horizon, 0, -1):
+        intent = goal - latents[-1]
+        answers.append(model.actor(latents[-1], intent / remaining if policy.waypoints else intent, embedded))
+        if remaining == 1:
+            break
+        embedded = model.embedder(answers[-1][0])
+        steering = model.predictor.steering(embedded)
+        history = steerings[:-1] if policy.lagged_history else steerings[1:]
+        seen = torch.stack([*history, steering][-window:], dim=2)
+        latents.append(model.predict(torch.stack(latents[-window:], dim=1), seen)[:, -1])
+        steerings.append(steering)
+    return [torch.cat([mean for mean, _ in answers]), answers[0][1].amax(-1).exp()]
 
 
-class Encode(Part):
-    def forward(self, images: Tensor) -> Tensor:
-        return self.model.encode(images[None])
-
-
-class Predict(Part):
-    def forward(self, latents: Tensor, blocks: Tensor) -> Tensor:
-        return self.model.predict(latents, self.model.predictor.steering(self.model.embedder(blocks)))
-
-
-class Direct(Part):
-    def forward(self, latent: Tensor, goal: Tensor, previous: Tensor) -> Tensor:
-        model, window = self.model, self.model.sizes.window
-        embedded = model.embedder(previous)
-        latents, steerings, plan = [latent], [model.predictor.steering(embedded)], []
-        for remaining in range(HORIZON, 0, -1):
-            intent = (goal - latents[-1]) / (remaining if self.policy.waypoints else 1)
-            plan.append(model.actor(latents[-1], intent, embedded)[0])
-            if remaining == 1:
-                break
-            embedded = model.embedder(plan[-1])
-            steering = model.predictor.steering(embedded)
-            history = steerings[:-1] if self.policy.lagged_history else steerings[1:]
-            seen = torch.stack([*history, steering][-window:], dim=2)
-            latents.append(model.predict(torch.stack(latents[-window:], dim=1), seen)[:, -1])
-            steerings.append(steering)
-        return torch.cat(plan)
-
-
-def standardise(images: Tensor) -> Tensor:
-    """From 0..255 with RGB last, to the model's input with RGB before rows and columns."""
-    mean, std = (torch.tensor(values, device=images.device) for values in (IMAGE_MEAN, IMAGE_STD))
-    return images.float().mul_(1 / (255 * std)).sub_(mean / std).movedim(-1, -3)
+def without_batch_norms(model: WorldModel) -> WorldModel:
+    folded = copy.deepcopy(model)
+    for part in folded.modules():
+        if isinstance(part, Projector) and isinstance(part.norm, nn.BatchNorm1d):
+            part.up, part.norm = nn.utils.fuse_linear_bn_eval(part.up, part.norm), nn.Identity()
+    return folded
 
 
 def export(policy: TrainedPolicy, folder: Path) -> None:
-    sizes, size, random = policy.model.sizes, policy.image_size, torch.Generator().manual_seed(0)
-
-    def noise(*shape: int) -> Tensor:
-        return torch.randn(1, *shape, generator=random)
-
-    images = standardise(torch.randint(256, (len(policy.cameras), size, size, 3), generator=random)).contiguous()
-    plan_inputs = {"latent": noise(sizes.latent), "goal": noise(sizes.latent), "previous": noise(sizes.block_width)}
-    window = {"latents": noise(sizes.window, sizes.latent), "blocks": noise(sizes.window, sizes.block_width)}
+    plain, sizes, image = policy.model.eval(), policy.model.sizes, [3, policy.image_size, policy.image_size]
+    model, latent = without_batch_norms(plain), [1, sizes.latent]
     graphs = {
-        "encode": Graph(Encode(policy), {"images": images}, "latent"),
-        "direct": Graph(Direct(policy), plan_inputs, "plan"),
-        "predict": Graph(Predict(policy), window, "next"),
+        "encode": Graph({"images": [len(policy.cameras), *image]}, ["latent"], lambda views: [model.encode(views[None])]),
+        "features": Graph({"image": [1, *image]}, ["mean_patch"], lambda view: model.encoder.with_mean_patch(view)[1:]),
+        "predict": Graph(
+            {"latents": [1, sizes.window, sizes.latent], "blocks": [1, sizes.window, sizes.block_width]},
+            ["next"],
+            lambda latents, blocks: [model.predict(latents, model.predictor.steering(model.embedder(blocks)))],
+        ),
+        "rollout": rollout_graph(
+            sizes.latent, policy.horizon, sizes.block_width, partial(roll_out, model), partial(roll_out_plainly, plain)
+        ),
     }
-    preprocessing = {"width": size, "height": size, "mean": IMAGE_MEAN, "std": IMAGE_STD}
-    manifest: dict[str, object] = {
-        "family": "intact",
-        "source": policy.source,
-        "cameras": [{"name": name, **preprocessing} for name in policy.cameras],
-        "action": {"mean": policy.action_mean, "std": policy.action_std},
-        "robot": policy.robot,
-        "intact": {
-            "block": BLOCK,
-            "horizon": HORIZON,
-            "window": sizes.window,
-            "latent": sizes.latent,
-            "missing_action": policy.missing_action,
-        },
-    }
-    write_bundle(folder, manifest, graphs)
+    if model.actor:
+        inputs = {"latent": latent, "goal": latent, "previous": [1, sizes.block_width]}
+        graphs["direct"] = Graph(inputs, ["plan", "doubt"], partial(direct, policy, model))
+    layout = {"block": BLOCK, "window": sizes.window, "latent": sizes.latent, "missing_action": policy.missing_action}
+    write_bundle(folder, policy.manifest("intact", camera_entries(policy.cameras, policy.image_size), **layout), graphs)

@@ -17,7 +17,7 @@ class Projector(nn.Module):
     def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
         super().__init__()
         self.up = nn.Linear(inputs, hidden)
-        self.norm = nn.BatchNorm1d(hidden)
+        self.norm: nn.Module = nn.BatchNorm1d(hidden)
         self.down = nn.Linear(hidden, outputs)
 
     def forward(self, features: Tensor) -> Tensor:

@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .encoders import Encoder
 from .layers import Projector, attend
 
-BLOCK = 5
 LOG_STD_RANGE = (-5.0, 2.0)
 
 
@@ -26,7 +26,7 @@ class Sizes:
     head_width: int
     mlp_hidden: int
     actor_hidden: int
-    actor_depth: int
+    actor_depth: int  # 0 for LeWM and ATLAS, which have no actor
 
 
 class ActionEmbedder(nn.Module):
@@ -39,6 +39,10 @@ class ActionEmbedder(nn.Module):
     def forward(self, blocks: Tensor) -> Tensor:
         embedded: Tensor = self.down(F.silu(self.up(self.mix(blocks))))
         return embedded
+
+
+def steer(tokens: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
+    return F.layer_norm(tokens, tokens.shape[-1:], eps=1e-6) * scale + shift
 
 
 class PredictorLayer(nn.Module):
@@ -57,15 +61,15 @@ class PredictorLayer(nn.Module):
         self.mlp_norm = nn.LayerNorm(width)
         self.up, self.down = nn.Linear(width, sizes.mlp_hidden), nn.Linear(sizes.mlp_hidden, width)
 
-    def forward(self, tokens: Tensor, steering: Tensor) -> Tensor:
-        def steer(shift: Tensor, scale: Tensor) -> Tensor:
-            return F.layer_norm(tokens, tokens.shape[-1:], eps=1e-6) * (1 + scale) + shift
+    def mlp(self, steered: Tensor) -> Tensor:
+        change: Tensor = self.down(F.gelu(self.up(self.mlp_norm(steered))))
+        return change
 
+    def forward(self, tokens: Tensor, steering: Tensor) -> Tensor:
         parts = steering.chunk(6, dim=-1)
-        query, key, value = self.qkv(self.attention_norm(steer(*parts[0:2]))).chunk(3, dim=-1)
+        query, key, value = self.qkv(self.attention_norm(steer(tokens, parts[0], parts[1] + 1))).chunk(3, dim=-1)
         tokens = tokens + parts[2] * self.merge(attend(query, key, value, self.heads, causal=True))
-        change: Tensor = self.down(F.gelu(self.up(self.mlp_norm(steer(*parts[3:5])))))
-        return torch.add(tokens, parts[5] * change)
+        return tokens + parts[5] * self.mlp(steer(tokens, parts[3], parts[4] + 1))
 
 
 class Predictor(nn.Module):
@@ -83,7 +87,7 @@ class Predictor(nn.Module):
 
     def forward(self, latents: Tensor, steering: Tensor) -> Tensor:
         tokens = latents + self.positions[:, : latents.shape[1]]
-        for layer, own in zip(self.layers, steering, strict=True):
+        for layer, own in zip(self.layers, steering.unbind(), strict=True):
             tokens = layer(tokens, own)
         predicted: Tensor = self.head(self.norm(tokens))
         return predicted
@@ -107,19 +111,23 @@ class Actor(nn.Module):
 
 
 class WorldModel(nn.Module):
-    def __init__(self, encoder: nn.Module, sizes: Sizes, residual: bool = False) -> None:
+    def __init__(self, encoder: Encoder, sizes: Sizes, residual: bool = False) -> None:
         super().__init__()
         self.sizes, self.residual = sizes, residual
         self.encoder = encoder
         self.projector = Projector(sizes.features, sizes.projector_hidden, sizes.latent)
         self.embedder = ActionEmbedder(sizes)
         self.predictor = Predictor(sizes)
-        self.actor = Actor(sizes)
+        self.actor = Actor(sizes) if sizes.actor_depth else None
 
     def encode(self, images: Tensor) -> Tensor:
         """From batch, camera, channel, row, column. The cameras share the encoder and meet in the projector."""
         latents: Tensor = self.projector(self.encoder(images.flatten(0, 1)).reshape(len(images), -1))
         return latents
+
+    def encode_with_mean_patch(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        features, patches = (part.reshape(len(images), -1) for part in self.encoder.with_mean_patch(images.flatten(0, 1)))
+        return self.projector(features), patches
 
     def predict(self, latents: Tensor, steering: Tensor) -> Tensor:
         """The latent that follows each of a window's."""

@@ -22,6 +22,7 @@ use crate::attempt::Stage;
 use crate::audience::Audience;
 use crate::claim::Claim;
 use crate::desk::Desk;
+use crate::monitor::Monitors;
 use crate::output::RunFolder;
 use crate::panel::Panel;
 use crate::rig::{Pace, Rig};
@@ -33,6 +34,7 @@ struct Bench<'a, 'b> {
     session: Session<'b>,
     audience: &'b Audience,
     panel: Panel,
+    monitors: &'b Monitors<'a>,
     desk: Option<Desk>,
     header: Header,
     /// What the cameras saw last.
@@ -58,6 +60,7 @@ pub fn run(venue: Venue<'_>) -> Result<(Study<'_>, Result<()>)> {
     let mut cameras = rig.open_cameras()?;
     let panel =
         Panel::load(launch, 0..launch.policies.len(), rig.simulation.clone(), Some(policy::probe(&rig, &mut cameras)))?;
+    let monitors = &Monitors::load(launch, 0..launch.policies.len())?;
     let (mut arm, envelope) = rig.connect()?;
     rig.check_calibration(&envelope, &cameras)?;
     let pose = session::survey(&rig, &mut arm, &envelope)?;
@@ -91,7 +94,7 @@ pub fn run(venue: Venue<'_>) -> Result<(Study<'_>, Result<()>)> {
         RunFolder::continuing(study.folder.path().into()),
     );
     let session = Session::enable(&rig, (arm, envelope), cameras, audience, &folder)?;
-    let ending = Bench { study: &mut study, session, audience, panel, desk, header, frames: Vec::new() }.work();
+    let ending = Bench { study: &mut study, session, audience, panel, monitors, desk, header, frames: Vec::new() }.work();
     Ok((study, ending))
 }
 

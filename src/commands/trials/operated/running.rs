@@ -60,17 +60,19 @@ impl Bench<'_, '_> {
         )?;
         let (mut ends, is_over, console) = (Ends::default(), Stop::default(), self.audience.console.as_ref());
         let keys = self.keys(&is_over);
-        let summary = self.session.run(Some(&self.panel.worker), &assignment, Some(keys), |tick| {
+        let mut watch = self.monitors.watch(policy, attempt.stage.condition.1.noise, true);
+        let mut summary = self.session.run(Some(&self.panel.worker), &assignment, Some(keys), |tick| {
             if console.is_some_and(|console| console.presses.try_recv().is_ok()) && !answer.halt.is_requested() {
                 is_over.request();
                 answer.halt.request();
             }
             ends.see(&tick);
-            sinks.take(tick)
+            watch.see(tick, |tick| sinks.take(tick))
         });
 
         let mut entry = Entry {
             event: Event::Ended,
+            novelty: watch.finish(&mut summary),
             failure: failure(&summary, is_over.is_requested()),
             ..record::measured(entry, &summary)
         };

@@ -1,0 +1,181 @@
+"""Writes down, as ONNX, what a PyTorch function does to its inputs.
+
+PyTorch's exporter leaves shape arithmetic wherever a size is free, which keeps a graph off a GPU. Here no node depends
+on a size. Whatever does not depend on an input is worked out now, and stored.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from .onnx_graph import Dimensions, OnnxGraph
+
+# The free size while tracing: a prime, so that its multiples are known for what they are. The check at load uses another.
+FREE = 43
+UNARY = {"relu": "Relu", "sigmoid": "Sigmoid", "softplus": "Softplus", "exp": "Exp", "neg": "Neg", "sqrt": "Sqrt"}
+BINARY = {"add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div", "matmul": "MatMul"}
+REDUCTIONS = {"sum": "ReduceSum", "mean": "ReduceMean", "amax": "ReduceMax"}
+RESHAPES = {"reshape", "flatten", "unflatten", "unsqueeze", "squeeze", "contiguous"}
+TRANSPOSES = {"permute", "transpose", "movedim"}
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, **options: Any) -> Tensor:
+    if key.shape[-2] == 1:
+        return value
+    scores = (query @ key.transpose(-1, -2)) * (options.get("scale") or query.shape[-1] ** -0.5)
+    if options.get("is_causal"):
+        attn_mask = torch.full(scores.shape[-2:], -1e30).triu(1)
+    return (scores if attn_mask is None else scores + attn_mask).softmax(-1) @ value
+
+
+def group_norm(x: Tensor, num_groups: int, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+    groups, channels = x.reshape(len(x), num_groups, -1), [-1] + [1] * (x.ndim - 2)
+    normed = F.layer_norm(groups, groups.shape[-1:], eps=eps).reshape(x.shape)
+    return normed * weight.reshape(channels) + bias.reshape(channels)
+
+
+# In terms of other operations.
+COMPOSED: dict[str, Callable[..., Any]] = {
+    "scaled_dot_product_attention": attention,
+    "group_norm": group_norm,
+    "silu": lambda x, **_: x * x.sigmoid(),
+    "square": lambda x: x * x,
+    "normalize": lambda x, dim, eps, **_: x / (x * x).sum(dim, keepdim=True).sqrt().clamp(eps, math.inf),
+    "stack": lambda pieces, dim=0: torch.cat([piece.unsqueeze(dim) for piece in pieces], dim),
+    "unbind": lambda x, dim=0: tuple(piece.squeeze(dim) for piece in x.split(1, dim)),
+}
+
+
+class Tracer(TorchFunctionMode):
+    def __init__(self, has_free_size: bool) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.graph, self.has_free_size = OnnxGraph(), has_free_size
+        # By `id`. Holding each tensor keeps that from being used again.
+        self.values: dict[int, tuple[str, Tensor]] = {}
+        self.before_reshaping: dict[str, str] = {}
+
+    def __torch_function__(self, function: Any, _: Any, arguments: Any = (), options: Any = None) -> Any:
+        name, options = function.__name__.strip("_"), options or {}
+        given = [item for one in arguments for item in (one if isinstance(one, list | tuple) else [one])]
+        if not any(id(item) in self.values for item in given):
+            return function(*arguments, **options)
+        if name in COMPOSED:
+            with self:
+                return COMPOSED[name](*arguments, **options)
+        result = function(*arguments, **options)
+        results = result if isinstance(result, tuple) else (result,)
+        if results and isinstance(results[0], Tensor):
+            made = self.write(name, result, arguments, options)
+            for value, tensor in zip([made] if isinstance(made, str) else made, results, strict=True):
+                self.values[id(tensor)] = (value, tensor)
+        return result
+
+    def name(self, item: Tensor | float | Sequence[int] | str) -> str:
+        if isinstance(item, str):
+            return item
+        if id(item) in self.values:
+            return self.values[id(item)][0]
+        return self.graph.constant(torch.as_tensor(float(item) if isinstance(item, int) else item))
+
+    def op(self, kind: str, *inputs: Tensor | float | Sequence[int] | str, **attributes: Any) -> str:
+        return self.graph.node(kind, [self.name(item) for item in inputs], **attributes)[0]
+
+    def write(self, name: str, result: Any, arguments: Any, options: dict[str, Any]) -> str | list[str]:
+        x = arguments[0]
+        if name in UNARY:
+            return self.op(UNARY[name], x)
+        if name in BINARY:
+            return self.op(BINARY[name], *arguments)
+        if name in RESHAPES:
+            return self.reshape(self.name(x), x.shape, result.shape)
+        if name in TRANSPOSES:
+            # Sizes that say which dimension went where.
+            marked = getattr(torch.empty(list(range(2, x.ndim + 2)), device="meta"), name)(*arguments[1:])
+            return self.op("Transpose", x, perm=[size - 2 for size in marked.shape])
+        if name in REDUCTIONS:
+            axes = torch.tensor(arguments[1]).flatten()
+            return self.op(REDUCTIONS[name], x, axes, keepdims=int(options.get("keepdim", False)))
+        rule: Callable[..., str | list[str]] = getattr(self, f"write_{name}")
+        return rule(result, *arguments, **options)
+
+    def reshape(self, value: str, old: Sequence[int], new: Sequence[int]) -> str:
+        if tuple(old) == tuple(new):
+            return value
+        source = self.before_reshaping.get(value, value)
+        made = self.op("Reshape", source, [-1 if self.has_free_size and size % FREE == 0 else size for size in new])
+        self.before_reshaping[made] = source
+        return made
+
+    def write_linear(self, _: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> str:
+        if x.ndim == 2 and bias is not None:
+            return self.op("Gemm", x, weight.T, bias)
+        product = self.op("MatMul", x, weight.T)
+        return product if bias is None else self.op("Add", product, bias)
+
+    def write_conv2d(self, _: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> str:
+        stride, padding, _dilation, groups = settings
+        weights = [weight] if bias is None else [weight, bias]
+        return self.op("Conv", x, *weights, strides=stride, pads=[*padding, *padding], group=groups)
+
+    write_conv3d = write_conv2d
+
+    def write_layer_norm(self, _: Tensor, x: Tensor, shape: Any, weight: Any, bias: Any, eps: float) -> str:
+        affine = [torch.ones(shape)] if weight is None else [weight, bias]
+        return self.op("LayerNormalization", x, *affine, epsilon=eps)
+
+    def write_batch_norm(self, _: Tensor, x: Tensor, mean: Tensor, variance: Tensor, **rest: Any) -> str:
+        return self.op("BatchNormalization", x, rest["weight"], rest["bias"], mean, variance, epsilon=rest["eps"])
+
+    def write_gelu(self, _: Tensor, x: Tensor, approximate: str = "none") -> str:
+        return self.op("Gelu", x, approximate=approximate)
+
+    def write_softmax(self, _: Tensor, x: Tensor, dim: int) -> str:
+        return self.op("Softmax", x, axis=dim)
+
+    def write_clamp(self, _: Tensor, x: Tensor, low: float, high: float) -> str:
+        return self.op("Clip", x, low, min(high, torch.finfo().max))
+
+    def write_pad(self, _: Tensor, x: Tensor, pad: Sequence[int], **__: Any) -> str:
+        ends = [*pad, *[0] * (2 * x.ndim - len(pad))]
+        return self.op("Pad", x, [*ends[0::2][::-1], *ends[1::2][::-1]])
+
+    def write_cat(self, _: Tensor, pieces: Sequence[Tensor], dim: int = 0) -> str:
+        return self.name(pieces[0]) if len(pieces) == 1 else self.op("Concat", *pieces, axis=dim)
+
+    def write_split(self, pieces: Sequence[Tensor], x: Tensor, _: object, dim: int = 0) -> list[str]:
+        if len(pieces) == 1:
+            return [self.name(x)]
+        inputs = [self.name(x), self.name([piece.shape[dim] for piece in pieces])]
+        return self.graph.node("Split", inputs, len(pieces), axis=dim)
+
+    write_chunk = write_split
+
+    def write_getitem(self, result: Tensor, x: Tensor, index: Any) -> str:
+        """For whole numbers, `None` and slices without a step, from the first dimension on."""
+        parts = [part for part in (index if isinstance(index, tuple) else (index,)) if part is not None]
+        value, shape = self.name(x), list(x.shape)
+        for axis, part in enumerate(parts):
+            kept = range(shape[axis])[part if isinstance(part, slice) else slice(part, part + 1 or None)]
+            if len(kept) < shape[axis]:
+                value, shape[axis] = self.op("Slice", value, [kept.start], [kept.stop], [axis]), len(kept)
+        return self.reshape(value, shape, result.shape)
+
+
+def trace(run: Callable[..., Sequence[Tensor]], inputs: dict[str, Dimensions], outputs: Sequence[str]) -> bytes:
+    """The inputs may have one free size between them."""
+    free = next((size for shape in inputs.values() for size in shape if isinstance(size, str)), None)
+    tracer = Tracer(free is not None)
+    tensors = [torch.zeros([FREE if isinstance(size, str) else size for size in shape]) for shape in inputs.values()]
+    for (name, shape), tensor in zip(inputs.items(), tensors, strict=True):
+        tracer.graph.input(name, shape)
+        tracer.values[id(tensor)] = (name, tensor)
+    with torch.no_grad(), tracer:
+        results = run(*tensors)
+    for name, result in zip(outputs, results, strict=True):
+        tracer.graph.output(name, tracer.name(result), [free if free and size == FREE else size for size in result.shape])
+    return tracer.graph.serialise()
