@@ -25,3 +25,7 @@ def report_of(process: subprocess.Popen[bytes]) -> Any:
 
 def result(*arguments: object) -> Any:
     return report_of(subprocess.Popen([BINARY, *map(str, arguments), "--json"], stdout=subprocess.PIPE))
+
+
+def resident_mb(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6

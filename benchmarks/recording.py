@@ -5,7 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import BINARY, ROOT, report_of, result
+from common import BINARY, ROOT, report_of, resident_mb, result
 
 REAL_EPISODES, HOUR_EPISODES = 5, 320
 
@@ -27,7 +27,7 @@ def watch(process: subprocess.Popen[bytes]) -> tuple[float, list[float]]:
             for thread in Path(f"/proc/{process.pid}/task").iterdir():
                 if thread.name == str(process.pid) or (thread / "comm").read_text() == "recorder\n":
                     seconds[thread] = int((thread / "schedstat").read_text().split()[0]) / 1e9
-            memory.append(int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * 4096 / 1e6)
+            memory.append(resident_mb(process.pid))
         except OSError:
             pass  # A thread has just ended.
         time.sleep(0.1)

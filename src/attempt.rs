@@ -104,13 +104,16 @@ impl<'a> Attempt<'a> {
         let (Stage { launch, task: (task_name, task), .. }, policy) = (self.stage, self.policy.1);
         let views = |given: &Vec<Option<_>>, stage: usize| {
             let views = launch.cameras.values().zip(given).map(|(camera, given)| match &camera.source {
-                CameraSource::Sim(spec) => Some(scene.goal_image(spec, (stage + 1) as f64 / (task.subgoals.len() + 1) as f64)),
+                CameraSource::Sim(spec) => {
+                    Some(scene.goal_image(spec, (stage + 1) as f64 / (task.subgoals.len() + 1) as f64))
+                }
                 CameraSource::RealSense(_) => given.clone(),
             });
             views.collect()
         };
         let subgoals = task.subgoals.iter().enumerate().map(|(stage, given)| views(given, stage)).collect();
-        let goal = Goal { instruction: self.stage.instruction(), images: views(&task.goal, task.subgoals.len()), subgoals };
+        let goal =
+            Goal { instruction: self.stage.instruction(), images: views(&task.goal, task.subgoals.len()), subgoals };
         let needed = launch
             .cameras
             .keys()

@@ -25,7 +25,8 @@ pub fn strips<const N: usize>(rows: [&[impl Borrow<Image>]; N], width: u32) -> I
     let mut sheet = image::RgbImage::new(width * rows[0].len() as u32, height * N as u32);
     for (row, images) in rows.into_iter().enumerate() {
         for (column, image) in images.iter().map(Borrow::borrow).enumerate() {
-            let whole = image::ImageBuffer::from_raw(image.width, image.height, &image.rgb[..]).expect("an image has all its pixels");
+            let whole = image::ImageBuffer::from_raw(image.width, image.height, &image.rgb[..])
+                .expect("an image has all its pixels");
             let (x, y) = (column as i64 * i64::from(width), row as i64 * i64::from(height));
             image::imageops::replace(&mut sheet, &image::imageops::thumbnail(&whole, width, height), x, y);
         }

@@ -64,12 +64,15 @@ impl Monitor {
 impl<'a> Monitors<'a> {
     pub fn load(launch: &'a Launch, indices: std::ops::Range<usize>) -> Result<Self> {
         let setups = launch.policies.values().enumerate();
-        let setups = Vec::from_iter(setups.map(|(index, policy)| policy.novelty.clone().filter(|_| indices.contains(&index))));
+        let setups =
+            Vec::from_iter(setups.map(|(index, policy)| policy.novelty.clone().filter(|_| indices.contains(&index))));
         let (jpeg_quality, noise) = (launch.jpeg_quality, CameraNoise::of(launch));
         let ((jobs, queued), (report, loaded)) = (channel::bounded::<Job>(2), channel::bounded(1));
         thread::Builder::new().name("novelty".into()).spawn(move || {
             let shelf = &mut Shelf::default();
-            let monitors = setups.iter().map(|setup| setup.as_ref().map(|setup| Monitor::load(shelf, setup, jpeg_quality)).transpose());
+            let monitors = setups
+                .iter()
+                .map(|setup| setup.as_ref().map(|setup| Monitor::load(shelf, setup, jpeg_quality)).transpose());
             let mut monitors: Vec<_> = match monitors.collect() {
                 Ok(monitors) => monitors,
                 Err(error) => return report.send(Err(error)).unwrap_or_default(),
@@ -87,8 +90,19 @@ impl<'a> Monitors<'a> {
 
     /// For one motion. A virtual clock can wait for each reading, and a real one cannot.
     pub fn watch(&self, policy: usize, noise: f64, is_real_time: bool) -> Watch<'_> {
-        let (setup, patience) = (self.launch.policies[policy].novelty.as_ref(), if is_real_time { PATIENCE } else { Duration::MAX });
-        Watch { jobs: &self.jobs, setup, policy, noise, patience, awaited: None, latest: None, tally: None, fault: None }
+        let (setup, patience) =
+            (self.launch.policies[policy].novelty.as_ref(), if is_real_time { PATIENCE } else { Duration::MAX });
+        Watch {
+            jobs: &self.jobs,
+            setup,
+            policy,
+            noise,
+            patience,
+            awaited: None,
+            latest: None,
+            tally: None,
+            fault: None,
+        }
     }
 }
 
@@ -108,12 +122,23 @@ pub struct Watch<'a> {
 
 impl Watch<'_> {
     /// Adds the novelty to a tick and passes it on. Breaks if the arm is to hold.
-    pub fn see(&mut self, mut tick: TickRecord, pass_on: impl FnOnce(TickRecord) -> ControlFlow<()>) -> ControlFlow<()> {
+    pub fn see(
+        &mut self,
+        mut tick: TickRecord,
+        pass_on: impl FnOnce(TickRecord) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
         let Some(setup) = self.setup else { return pass_on(tick) };
-        let read = self.read(&tick, setup.hold_above.is_some()).map_err(|error| Fault::Monitor(error.to_string().into()));
+        let read =
+            self.read(&tick, setup.hold_above.is_some()).map_err(|error| Fault::Monitor(error.to_string().into()));
         tick.novelty = self.latest;
-        let too_novel = self.latest.zip(setup.hold_above).filter(|(novelty, limit)| novelty > limit && tick.control == Control::Policy);
-        self.fault = read.err().or(too_novel.map(|(novelty, limit)| Fault::Novel { novelty, limit })).filter(|_| tick.mode == Mode::Running);
+        let too_novel = self
+            .latest
+            .zip(setup.hold_above)
+            .filter(|(novelty, limit)| novelty > limit && tick.control == Control::Policy);
+        self.fault = read
+            .err()
+            .or(too_novel.map(|(novelty, limit)| Fault::Novel { novelty, limit }))
+            .filter(|_| tick.mode == Mode::Running);
         if self.fault.is_none() {
             return pass_on(tick);
         }
@@ -136,7 +161,9 @@ impl Watch<'_> {
                 *count += 1.0;
                 (tally.mean, tally.max) = (tally.mean + (novelty - tally.mean) / *count, tally.max.max(novelty));
             }
-            Err(RecvTimeoutError::Timeout) if !is_needed || now - asked < OVERDUE_TICKS => self.awaited = Some((asked, answer)),
+            Err(RecvTimeoutError::Timeout) if !is_needed || now - asked < OVERDUE_TICKS => {
+                self.awaited = Some((asked, answer))
+            }
             Err(_) => return Err("it has stopped answering".into()),
         }
         Ok(())

@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::launch::{PolicyKind, PolicySetup};
+use crate::remote;
 use crate::rig::{OpenCamera, Rig};
 
 /// What results and recordings say about a policy.
@@ -18,6 +19,8 @@ use crate::rig::{OpenCamera, Rig};
 pub struct Description {
     bundle: Option<String>,
     bundle_hash: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    server: Option<String>,
     /// `None` for the scripted expert.
     pub provider: Option<Provider>,
     pub passed_over: Vec<(Provider, String)>,
@@ -36,7 +39,7 @@ impl Description {
     pub fn announce(&self, name: &str) {
         if let Some((bundle, provider)) = self.bundle.as_ref().zip(self.provider) {
             announce(
-                &format!("policy {name} ({bundle})"),
+                &format!("policy {name} ({bundle}){}", self.server.as_ref().map_or("", |_| ", through its server,")),
                 &Placement { provider, passed_over: self.passed_over.clone() },
             );
         }
@@ -70,11 +73,15 @@ impl Loaded {
             pacing: setup.pacing,
             ..Default::default()
         };
-        let (bundle, options, setup) = match &setup.kind {
+        let (bundle, options, setup, server) = match &setup.kind {
             PolicyKind::Expert { noise } => return Ok((Self::Expert { noise: *noise }, about)),
-            PolicyKind::Learned { bundle, options, setup } => (bundle, options, setup),
+            PolicyKind::Learned { bundle, options, setup, server } => (bundle, options, setup, server),
         };
-        let (policy, placement) = setup.load(shelf, bundle, options)?;
+        let (policy, placement) = match server {
+            Some(link) => remote::join(link, bundle, options, setup)?,
+            None => setup.load(shelf, bundle, options)?,
+        };
+        about.server = server.as_ref().map(|link| link.address.to_string());
         match (&setup.method, &bundle.manifest().family) {
             (Method::Vla(vla), Family::CofactVla(manifest)) => {
                 about.in_effect = vla.settings.in_effect();
@@ -83,10 +90,13 @@ impl Loaded {
             }
             (Method::Goal(goal), _) => {
                 // Through text, or an f32 would gain digits.
-                let search: Value = serde_json::to_string(&goal.search).and_then(|text| text.parse()).unwrap_or_default();
+                let search: Value =
+                    serde_json::to_string(&goal.search).and_then(|text| text.parse()).unwrap_or_default();
                 let keys = ["planner"].iter().chain(goal.search.planner.keys());
                 about.in_effect = keys.map(|key| (key.to_string(), search[key].clone())).collect();
-                about.in_effect.extend(goal.deadline.map(|time| ("deadline_ms".into(), json!(time.as_secs_f64() * 1000.0))));
+                about
+                    .in_effect
+                    .extend(goal.deadline.map(|time| ("deadline_ms".into(), json!(time.as_secs_f64() * 1000.0))));
             }
             _ => {}
         }
@@ -131,10 +141,8 @@ pub fn announce(what: &str, placement: &Placement) {
 /// A request to time policies by, with what the cameras see as the goal.
 pub fn probe(rig: &Rig, cameras: &mut [OpenCamera]) -> Request {
     let frames: Vec<_> = cameras.iter_mut().map(|open| open.camera.newest(rig.clock().now())).collect();
-    let goal = Arc::new(Goal {
-        images: frames.iter().map(|frame| Some(frame.image.clone())).collect(),
-        ..Goal::default()
-    });
+    let goal =
+        Arc::new(Goal { images: frames.iter().map(|frame| Some(frame.image.clone())).collect(), ..Goal::default() });
     let measured = rig.simulation.scene().layout.start;
     let observation = Observation { tick: 0, measured, frames };
     Request { epoch: 0, seed: 0, goal, observation, executed: vec![measured], committed: Rows::new(), delay_ticks: 0 }

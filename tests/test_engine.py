@@ -1,24 +1,23 @@
 import hashlib
-import json
 import shutil
 from pathlib import Path
 
 import onnx
 import pytest
-from harness import ROOT, VECTORS, chanter, result
+from harness import ROOT, VECTORS, chanter, edit_json, result
 
 CASE = VECTORS / "cases/no_history.json"
+# Each is marked as supported in the operator table of TensorRT 10's ONNX parser, and none depends on a size.
+OPERATORS = {
+    *["Add", "BatchNormalization", "Cast", "Clip", "Concat", "Conv", "Cos", "Div", "Exp", "Gather", "Gelu", "Gemm"],
+    *["Identity", "LayerNormalization", "MatMul", "Mul", "Pad", "Pow", "ReduceMean", "ReduceSum", "Relu", "Reshape"],
+    *["Sigmoid", "Sin", "Slice", "Softmax", "Softplus", "Split", "Sqrt", "Sub", "Transpose"],
+}
 
 
 @pytest.fixture
 def bundle(tiny_bundle):
     return Path(shutil.copytree(tiny_bundle, "bundle"))
-
-
-def edit_manifest(bundle, change):
-    manifest = json.loads((bundle / "bundle.json").read_text())
-    change(manifest)
-    (bundle / "bundle.json").write_text(json.dumps(manifest))
 
 
 def test_the_runtime_is_installed_on_first_use_and_only_once(tiny_bundle, tmp_path):
@@ -51,13 +50,13 @@ def test_a_provider_asked_for_by_name_is_never_replaced(tiny_bundle, provider):
 
 def test_changed_weights_fail_the_hash_and_then_the_self_check(bundle):
     model = onnx.load(bundle / "direct.onnx")
-    weights = next(tensor for tensor in model.graph.initializer if tensor.name.endswith("actor.out.weight"))
+    weights = next(tensor for tensor in model.graph.initializer if tensor.dims == [72, 70])
     weights.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weights) * 1.01, weights.name))
     onnx.save(model, bundle / "direct.onnx")
     assert "direct.onnx has changed" in chanter("infer", bundle, CASE, status=2).stderr
 
     digest = hashlib.sha256((bundle / "direct.onnx").read_bytes()).hexdigest()
-    edit_manifest(bundle, lambda manifest: manifest["files"].update({"direct.onnx": digest}))
+    edit_json(bundle / "bundle.json", lambda manifest: manifest["files"].update({"direct.onnx": digest}))
     assert "direct.onnx: its plan differs from PyTorch's" in chanter("infer", bundle, CASE, status=2).stderr
 
 
@@ -71,16 +70,16 @@ def test_changed_weights_fail_the_hash_and_then_the_self_check(bundle):
     ],
 )
 def test_a_manifest_that_does_not_fit_is_refused(bundle, change, words):
-    edit_manifest(bundle, change)
+    edit_json(bundle / "bundle.json", change)
     assert words in chanter("infer", bundle, CASE, status=2).stderr
 
 
-def test_graphs_are_static_standard_and_free_of_local_paths(tiny_bundle):
+def test_graphs_are_standard_within_tensorrts_operators_and_free_of_local_paths(tiny_bundle, vla_bundle):
     builtins = list((ROOT / "policies/bundles").iterdir())
-    for graph in (graph for folder in [tiny_bundle, *builtins] for graph in folder.glob("*.onnx")):
+    for graph in (graph for folder in [tiny_bundle, vla_bundle, *builtins] for graph in folder.glob("*.onnx")):
         model = onnx.load(graph)
         onnx.checker.check_model(model, full_check=True)
         assert {node.domain for node in model.graph.node} == {""}
-        assert not {node.op_type for node in model.graph.node} & {"If", "Loop", "Shape", "NonZero"}
+        assert {node.op_type for node in model.graph.node} <= OPERATORS
         assert b"site-packages" not in graph.read_bytes()
     assert builtins and all(sum(file.stat().st_size for file in folder.iterdir()) < 5e6 for folder in builtins)

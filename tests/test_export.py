@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from chanter_models.intact.checkpoint import load_checkpoint
-from chanter_models.intact.export import standardise
+from chanter_models.preprocessing import standardise
 from harness import VECTORS, chanter, export, result, sets
 from PIL import Image
 
@@ -86,7 +86,7 @@ def test_the_papers_older_spellings_and_five_slot_actor_give_the_same_model():
         (lambda _, config: config["predictor"].update(depth=1), "unexpected: predictor.transformer.layers.1."),
         (lambda _, config: config["predictor"].update(mlp_dim=64), "wrong shape"),
         (lambda _, config: config["intent_actor"].update(feature_layout="endpoint_delta_product"), "feature_layout"),
-        (lambda _, config: config.pop("intent_actor"), "has no actor"),
+        (lambda _, config: config.pop("intent_actor"), "unexpected: intent_actor"),
         (lambda _, config: config.pop("predictor"), "not an INTACT config"),
         (lambda tensors, _: tensors.update(model=torch.nn.Linear(1, 1)), "not a plain state dict"),
         (lambda tensors, _: tensors["projector.net.3.bias"].fill_(float("nan")), "NaN"),

@@ -6,9 +6,13 @@ import numpy as np
 import pytest
 import torch
 from chanter_models.episodes import load_episodes
-from chanter_models.intact.losses import sigreg
-from chanter_models.intact.windows import actions_at
+from chanter_models.intact.losses import recovery, sigreg, wemreg
+from chanter_models.windows import actions_at
 from harness import Episode, chanter, models, result, sets
+from scipy import stats
+from scipy.spatial.distance import cdist
+
+ATLAS = ["--regulariser", "wemreg", "--ood-recovery", "--no-actor", "--horizon", 1]
 
 
 @pytest.fixture
@@ -17,7 +21,7 @@ def episodes():
     return sorted(Path("demos/episodes").iterdir())
 
 
-@pytest.mark.parametrize(("options", "cameras"), [([], 2), (["--cameras", "wrist", "--encoder", "vit"], 1)])
+@pytest.mark.parametrize(("options", "cameras"), [([], 2), (["--cameras", "wrist", "--encoder", "vit", *ATLAS], 1)])
 def test_training_learns_and_its_bundle_drives_the_arm(episodes, options, cameras, capsys):
     episodes[0].write_bytes(episodes[0].read_bytes()[:100_000])
     assert models("train", "intact", "demos", "mine", "--steps", 200, "--batch", 8, "--image-size", 32, *options) == 0
@@ -28,7 +32,12 @@ def test_training_learns_and_its_bundle_drives_the_arm(episodes, options, camera
 
     manifest = json.loads(Path("mine/bundle.json").read_text())
     assert len(manifest["cameras"]) == cameras and manifest["source"]["episodes"] == 5
-    report = result("trials", "demo.toml", *sets({"policies.intact.bundle": "mine", "trials.layouts": 1}))
+    is_atlas = "--no-actor" in options
+    assert {"wemreg" in log, "recovery" in log, "sigreg" not in log, "direct.onnx" not in manifest["files"]} == {
+        is_atlas
+    }
+    settings = {"policies.intact.bundle": "mine", "trials.layouts": 1, "tasks.reach.seconds": 1}
+    report = result("trials", "demo.toml", *sets(settings))
     assert report["complete"] and report["policies"][0]["settings"]["bundle"] == "mine"
 
 
@@ -51,6 +60,23 @@ def test_sigreg_has_its_expected_value_on_normal_latents():
     expected = np.sqrt(2 * np.pi) - np.sqrt(2 * np.pi / 3)
     assert sigreg(torch.randn(256, 40, 64)).item() == pytest.approx(expected, rel=0.1)
     assert sigreg(torch.zeros(256, 40, 64)).item() > 50
+
+
+def test_wemreg_is_the_squared_wasserstein_distance_to_a_normal():
+    # In one dimension every direction gives the sample or its mirror image, which are equally far.
+    sample = np.random.default_rng(0).gamma(2, size=16)
+    shares = (np.arange(16 * 20_000) + 0.5) / (16 * 20_000)
+    expected = np.mean((np.sort(sample).repeat(20_000) - stats.norm.ppf(shares)) ** 2)
+    assert wemreg(torch.tensor(sample).float().reshape(16, 1, 1)).item() == pytest.approx(expected, rel=1e-3)
+
+
+def test_ood_recovery_compares_scaled_distances_and_trains_only_the_latents():
+    latents, anchors = (torch.randn(20, width, requires_grad=True) for width in (8, 5))
+    ours, theirs = (cdist(*[stats.zscore(rows.detach().numpy(), ddof=1)] * 2) for rows in (latents, anchors))
+    loss = recovery(latents, anchors)
+    assert loss.item() == pytest.approx(np.mean((ours / ours.mean() - theirs / theirs.mean()) ** 2), rel=1e-4)
+    loss.backward()
+    assert anchors.grad is None and latents.grad.isfinite().all() and latents.grad.any()
 
 
 def test_bad_training_input_is_explained(episodes, capsys):

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cofactvla::{Settings, Vla, VlaPolicy};
 use crate::engine::{Options, Placement};
+use crate::planners::Search;
 use crate::world::{GoalPolicy, GoalSetup, WorldModel};
 use crate::{Bundle, LoadError, RobotConvention, Shelf};
 
@@ -34,7 +35,12 @@ pub struct VlaSetup {
 
 impl Setup {
     /// Loads, checks and warms up the policy.
-    pub fn load(&self, shelf: &mut Shelf, bundle: &Bundle, options: &Options) -> Result<(Box<dyn Policy>, Placement), LoadError> {
+    pub fn load(
+        &self,
+        shelf: &mut Shelf,
+        bundle: &Bundle,
+        options: &Options,
+    ) -> Result<(Box<dyn Policy>, Placement), LoadError> {
         let (robot, cameras) = (self.robot.clone(), self.cameras.clone());
         robot.check(bundle.manifest().action_size()).map_err(|problem| bundle.error(problem))?;
         Ok(match &self.method {
@@ -49,4 +55,12 @@ impl Setup {
             }
         })
     }
+}
+
+/// Loads and checks the graphs that a policy of this bundle usually needs, so that making one is quick.
+pub fn preload(shelf: &mut Shelf, bundle: &Bundle, options: &Options) -> Result<Placement, LoadError> {
+    Ok(match bundle.cofactvla() {
+        Ok(manifest) => Vla::load(shelf, bundle, options, &Settings::of(&manifest.method), &[])?.1,
+        Err(_) => WorldModel::load(shelf, bundle, options, &Search::of(bundle.usual_planner()))?.1,
+    })
 }

@@ -16,8 +16,15 @@ pub struct Shelf {
 }
 
 impl Shelf {
-    pub(crate) fn graphs(&mut self, bundle: &Bundle, options: &Options, wanted: &[&str]) -> Result<Rc<Graphs>, LoadError> {
-        shared(&mut self.graphs, (bundle.hash().into(), *options, wanted.join(" ")), || engine::load(bundle, options, wanted))
+    pub(crate) fn graphs(
+        &mut self,
+        bundle: &Bundle,
+        options: &Options,
+        wanted: &[&str],
+    ) -> Result<Rc<Graphs>, LoadError> {
+        shared(&mut self.graphs, (bundle.hash().into(), *options, wanted.join(" ")), || {
+            engine::load(bundle, options, wanted)
+        })
     }
 
     pub(crate) fn vocabulary(&mut self, bundle: &Bundle) -> Result<Rc<Vocabulary>, LoadError> {

@@ -13,5 +13,8 @@ pub(crate) fn bytes(values: &[f32]) -> Vec<u8> {
 
 /// A file with one matrix.
 pub fn to_safetensors(name: &str, rows: usize, values: &[f32]) -> Result<Vec<u8>, SafeTensorError> {
-    safetensors::serialize([(name, TensorView::new(Dtype::F32, vec![rows, values.len() / rows], &bytes(values))?)], None)
+    safetensors::serialize(
+        [(name, TensorView::new(Dtype::F32, vec![rows, values.len() / rows], &bytes(values))?)],
+        None,
+    )
 }

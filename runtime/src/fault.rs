@@ -79,7 +79,7 @@ impl Fault {
             Self::NotFinite
                 | Self::Policy(_)
                 | Self::PolicyTimeout(_)
-| Self::Novel { .. }
+                | Self::Novel { .. }
                 | Self::NotFollowing { .. }
                 | Self::Arm { cause: "a collision" | "a stall", .. }
         )

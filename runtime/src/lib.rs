@@ -37,7 +37,7 @@ pub use fault::Fault;
 pub use guard::{Command, Guard, Interventions};
 pub use limits::{Envelope, Limits};
 pub use operator::{Control, Input, Jog, Operator, Order};
-pub use policy::{ActionChunk, Diagnostics, Goal, MAX_ROWS, Observation, Policy, PolicyError, Request, Rows};
+pub use policy::{ActionChunk, Diagnostics, Goal, MAX_ROWS, Observation, Policy, PolicyError, Request, Rows, ask};
 pub use servo::Mode;
 pub use slot::Slot;
 pub use state::State;

@@ -26,7 +26,7 @@ pub struct Observation {
 }
 
 /// What the policy is asked to bring about.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Goal {
     pub instruction: String,
     /// One for each of the station's cameras, in its order, if the task has one for it.
@@ -95,19 +95,22 @@ pub(crate) struct Answer {
     pub took: Duration,
 }
 
+/// Turns an error, a panic or a NaN into a fault. An error may be one already.
+pub fn ask(policy: &mut dyn Policy, request: &Request) -> Result<Rows, Fault> {
+    match catch_unwind(AssertUnwindSafe(|| policy.act(request))) {
+        Ok(Ok(rows)) if rows.iter().all(JointState::is_finite) => Ok(rows),
+        Ok(Ok(_)) => Err(Fault::NotFinite),
+        Ok(Err(error)) => {
+            Err(error.downcast().map_or_else(|error| Fault::Policy(error.to_string().into()), |fault| *fault))
+        }
+        Err(_) => Err(Fault::Policy("it panicked".into())),
+    }
+}
+
 impl Answer {
-    /// Asks the policy, and turns an error, a panic or a NaN into a fault. An error may be one already.
     pub fn from_policy(policy: &mut dyn Policy, request: &Request) -> Self {
         let asked = Instant::now();
-        let (rows, fault) = match catch_unwind(AssertUnwindSafe(|| policy.act(request))) {
-            Ok(Ok(rows)) if rows.iter().all(JointState::is_finite) => (rows, None),
-            Ok(Ok(_)) => (Rows::new(), Some(Fault::NotFinite)),
-            Ok(Err(error)) => {
-                let fault = error.downcast().map_or_else(|error| Fault::Policy(error.to_string().into()), |fault| *fault);
-                (Rows::new(), Some(fault))
-            }
-            Err(_) => (Rows::new(), Some(Fault::Policy("it panicked".into()))),
-        };
+        let (rows, fault) = ask(policy, request).map_or_else(|fault| (Rows::new(), Some(fault)), |rows| (rows, None));
         let tick = request.observation.tick;
         let chunk = ActionChunk { epoch: request.epoch, observed: tick, tick, rows };
         Self { chunk, fault, took: asked.elapsed() }

@@ -38,7 +38,7 @@ impl From<&TickRecord> for State {
             diagnostics: record.landed.as_ref().and_then(|landed| landed.diagnostics.clone()),
             interventions: record.interventions,
             fault: record.fault.as_ref().map(ToString::to_string),
-novelty: record.novelty,
+            novelty: record.novelty,
         }
     }
 }

@@ -143,7 +143,7 @@ impl<'a> Tick<'a> {
             starved,
             interventions: self.report.interventions,
             fault: self.report.fault.clone(),
-novelty: None,
+            novelty: None,
         };
         (record, request)
     }

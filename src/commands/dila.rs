@@ -93,7 +93,8 @@ impl Job {
 
     /// Each frame, with the pose that was commanded then.
     fn frames(&self, about: &About) -> Result<impl Iterator<Item = Result<(Image, JointState)>> + use<>> {
-        let (camera, mut reader) = (camera_indices(about, std::slice::from_ref(&self.camera))?[0], Reader::open(&about.path)?);
+        let (camera, mut reader) =
+            (camera_indices(about, std::slice::from_ref(&self.camera))?[0], Reader::open(&about.path)?);
         let ticks = std::iter::from_fn(move || reader.next_tick().transpose());
         Ok(ticks.map(move |tick| Ok(tick.and_then(|tick| Ok((tick.images[camera].decode()?, tick.state.executed)))?)))
     }
@@ -116,8 +117,11 @@ impl Job {
         for (index, about) in episodes.iter().enumerate() {
             let (latent, poses) = self.latent_actions(about)?;
             let real = poses.iter().zip(poses.iter().skip(block));
-            let real = Vec::from_iter(real.map(|(from, to)| Vec::from_iter(to.axes().iter().zip(from.axes()).map(|(to, from)| to - from))));
-            listed.push(json!({"path": name_within(path, &about.path), "latent_actions": latent, "real_actions": real}));
+            let real = Vec::from_iter(
+                real.map(|(from, to)| Vec::from_iter(to.axes().iter().zip(from.axes()).map(|(to, from)| to - from))),
+            );
+            listed
+                .push(json!({"path": name_within(path, &about.path), "latent_actions": latent, "real_actions": real}));
             // Neighbouring frames are nearly the same, so folds are whole episodes if there are enough.
             let count = latent.len();
             for (frame, row) in latent.into_iter().zip(real).enumerate() {
@@ -128,18 +132,32 @@ impl Job {
         drop(progress);
         let frames: usize = folds.iter().map(Vec::len).sum();
         let scores = probe(&folds).ok_or_else(|| {
-            BadInput(format!("{} has only {frames} latent actions, too few to probe. Name more or longer episodes", path.display()))
+            BadInput(format!(
+                "{} has only {frames} latent actions, too few to probe. Name more or longer episodes",
+                path.display()
+            ))
         })?;
-        let by_axis = serde_json::Map::from_iter(AXIS_NAMES.iter().zip(&scores).map(|(axis, score)| (axis.to_string(), json!(score))));
+        let by_axis = serde_json::Map::from_iter(
+            AXIS_NAMES.iter().zip(&scores).map(|(axis, score)| (axis.to_string(), json!(score))),
+        );
         let mut result = json!({"format": 1, "ticks_per_action": block, "frames": frames, "probe_r2": by_axis, "out": self.folder.path()});
         let printed = result.clone();
         result["episodes"] = listed.into();
         let file = self.folder.file("latent_actions.json")?;
         fs::write(&file, result.to_string()).with_context(|| format!("cannot write {}", file.display()))?;
 
-        let row = |(axis, score): (&&str, &Option<f64>)| [axis.to_string(), score.map_or("did not move".into(), |score| format!("{score:.3}"))];
-        let rows = Vec::from_iter([["axis".into(), "R² of a linear probe, on unseen frames".into()]].into_iter().chain(AXIS_NAMES.iter().zip(&scores).map(row)));
-        output.print(&printed, format_args!("{}{frames} latent actions, each over {block} ticks, are in {}", table(&rows), file.display()))
+        let row = |(axis, score): (&&str, &Option<f64>)| {
+            [axis.to_string(), score.map_or("did not move".into(), |score| format!("{score:.3}"))]
+        };
+        let rows = Vec::from_iter(
+            [["axis".into(), "R² of a linear probe, on unseen frames".into()]]
+                .into_iter()
+                .chain(AXIS_NAMES.iter().zip(&scores).map(row)),
+        );
+        output.print(
+            &printed,
+            format_args!("{}{frames} latent actions, each over {block} ticks, are in {}", table(&rows), file.display()),
+        )
     }
 
     fn one_episode(&self, path: &Path) -> Result<About> {
@@ -150,13 +168,18 @@ impl Job {
     }
 
     fn transfer(mut self, source: &Path, scene: &Path, output: Output) -> Result<()> {
-        let scene = match scene.is_dir() || scene.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mcap")) {
-            true => self.frames(&self.one_episode(scene)?)?.next().context("the scene's episode has no frame")??.0,
-            false => images::read(scene).map_err(BadInput)?,
-        };
+        let scene =
+            match scene.is_dir() || scene.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mcap")) {
+                true => self.frames(&self.one_episode(scene)?)?.next().context("the scene's episode has no frame")??.0,
+                false => images::read(scene).map_err(BadInput)?,
+            };
         let (source, block) = (self.one_episode(source)?, self.model.block);
         if source.quality.frames as usize > MAX_STEPS * block {
-            bail!(BadInput(format!("{} has over {} frames. Name a shorter episode", source.path.display(), MAX_STEPS * block)));
+            bail!(BadInput(format!(
+                "{} has over {} frames. Name a shorter episode",
+                source.path.display(),
+                MAX_STEPS * block
+            )));
         }
         let actions = self.latent_actions(&source)?.0;
         let (mut features, mut pictures, mut frames) = (Vec::new(), Vec::new(), 0);
@@ -170,11 +193,15 @@ impl Job {
         let file = self.folder.file("features.safetensors")?;
         let bytes = to_safetensors("features", frames, &features).map_err(|error| anyhow!(error))?;
         fs::write(&file, bytes).with_context(|| format!("cannot write {}", file.display()))?;
-        let mut text = format!("the features of the scene and of {} imagined steps are in {}", frames - 1, file.display());
+        let mut text =
+            format!("the features of the scene and of {} imagined steps are in {}", frames - 1, file.display());
         let picture = (!pictures.is_empty()).then(|| self.folder.file("transfer.png")).transpose()?;
         if let Some(picture) = &picture {
             let recorded = self.frames(&source)?.step_by(block).map(|frame| frame.map(|(image, _)| image));
-            images::write(picture, &images::strips([&recorded.collect::<Result<Vec<_>>>()?, &pictures], pictures[0].width))?;
+            images::write(
+                picture,
+                &images::strips([&recorded.collect::<Result<Vec<_>>>()?, &pictures], pictures[0].width),
+            )?;
             text += &format!("\n{} shows the source above, and what was imagined below", picture.display());
         }
         output.print(&json!({"steps": frames - 1, "features": file, "picture": picture}), text)

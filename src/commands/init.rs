@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::output::Output;
 
-const EXAMPLES: [(&str, &str); 9] = [
+const EXAMPLES: [(&str, &str); 12] = [
     ("demo.toml", include_str!("../../launch/demo.toml")),
     ("piper.toml", include_str!("../../launch/piper.toml")),
     ("teleop.toml", include_str!("../../launch/teleop.toml")),
@@ -19,6 +19,9 @@ const EXAMPLES: [(&str, &str); 9] = [
     ("demonstrations.toml", include_str!("../../launch/demonstrations.toml")),
     ("language.toml", include_str!("../../launch/language.toml")),
     ("ablation.toml", include_str!("../../launch/ablation.toml")),
+    ("planners.toml", include_str!("../../launch/planners.toml")),
+    ("pushes.toml", include_str!("../../launch/pushes.toml")),
+    ("dila.toml", include_str!("../../launch/dila.toml")),
 ];
 
 #[derive(clap::Args)]

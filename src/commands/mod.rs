@@ -1,6 +1,7 @@
 //! The commands.
 
 mod arm;
+mod bench;
 mod calibrate;
 mod completions;
 mod deploy;
@@ -14,6 +15,7 @@ mod init;
 mod novelty;
 mod report;
 mod run;
+mod serve;
 mod setup;
 mod stop;
 mod teleop;
@@ -58,6 +60,12 @@ pub enum Command {
     Novelty(novelty::Arguments),
     /// Infer latent actions from episodes, or transfer them to another scene
     Dila(dila::Arguments),
+    /// Run a bundle for stations on this machine or others
+    Serve(serve::Arguments),
+    /// Make the TLS certificates for a server and its stations
+    Certificates(serve::CertificateArguments),
+    /// Time each stage of a policy, and say whether it keeps the rate on this machine
+    Bench(bench::Arguments),
     /// Be a PiPER on a pseudo-terminal (slcan); the first line printed is its path
     Emulate(emulate::Arguments),
     /// Write a workstation's udev rule, real-time limits and systemd unit
@@ -85,6 +93,9 @@ impl Command {
             Self::Infer(arguments) => infer::run(&arguments, output),
             Self::Novelty(arguments) => novelty::run(&arguments, output),
             Self::Dila(arguments) => dila::run(&arguments, output),
+            Self::Serve(arguments) => serve::run(&arguments, output),
+            Self::Certificates(arguments) => serve::certify(&arguments, output),
+            Self::Bench(arguments) => bench::run(&arguments, output),
             Self::Emulate(arguments) => emulate::run(&arguments, output),
         }
     }

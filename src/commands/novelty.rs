@@ -63,12 +63,15 @@ fn divide(episodes: &[About], most: u64) -> [Vec<Share<'_>>; 2] {
     let mean_length = episodes.iter().map(|about| about.quality.frames).sum::<u64>().div_ceil(episodes.len() as u64);
     let affordable = ((most / HOLD_OUT as u64 / mean_length) as usize).max(ENOUGH_HELD_OUT);
     let every = episodes.len() / (episodes.len() / HOLD_OUT).clamp(1, affordable);
-    let (held_out, kept): (Vec<_>, Vec<_>) = episodes.iter().enumerate().partition(|(index, _)| index % every == every - 1);
+    let (held_out, kept): (Vec<_>, Vec<_>) =
+        episodes.iter().enumerate().partition(|(index, _)| index % every == every - 1);
     let total: u64 = kept.iter().map(|(_, about)| about.quality.frames).sum();
     let mut numbers = 0..;
     let mut is_wanted = |_: &u64| numbers.next().is_some_and(|number: u64| number * most % total < most);
     [
-        kept.into_iter().map(|(_, about)| (about, (0..about.quality.frames).filter(&mut is_wanted).collect())).collect(),
+        kept.into_iter()
+            .map(|(_, about)| (about, (0..about.quality.frames).filter(&mut is_wanted).collect()))
+            .collect(),
         held_out.into_iter().map(|(_, about)| (about, (0..about.quality.frames).collect())).collect(),
     ]
 }
@@ -125,7 +128,9 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     episodes.iter().try_for_each(|about| camera_indices(about, cameras).map(drop))?;
     // Before the work, which may take hours.
     let cannot_write = || format!("cannot write {}; name a file in a folder that can be written", path.display());
-    let mut file = tempfile::Builder::new().make_in(path.with_file_name("."), |path| std::fs::File::create_new(path)).with_context(cannot_write)?;
+    let mut file = tempfile::Builder::new()
+        .make_in(path.with_file_name("."), |path| std::fs::File::create_new(path))
+        .with_context(cannot_write)?;
 
     let [kept, held_out] = divide(&episodes, arguments.frames.into());
     let mut found = encode_all(&[&kept[..], &held_out].concat(), &bundle, &arguments.engine.options(), cameras)?;
@@ -138,7 +143,10 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
 
     if held_out.len() < ENOUGH_HELD_OUT {
         let enough = ENOUGH_HELD_OUT * HOLD_OUT;
-        tracing::warn!("with under {enough} episodes the threshold is rough: about 1 in {} like them will exceed it", held_out.len() + 1);
+        tracing::warn!(
+            "with under {enough} episodes the threshold is rough: about 1 in {} like them will exceed it",
+            held_out.len() + 1
+        );
     }
     let mut result = json!(bank.about);
     result["bank"] = json!(path);

@@ -60,9 +60,7 @@ fn read_spreadsheet(path: &Path) -> Result<Report, BadInput> {
         );
     }
     let mut conditions = sheet.trials.iter().map(|trial| &trial.condition);
-    if conditions.clone().any(|name| *name != sheet.trials[0].condition)
-        && !conditions.any(|name| is_standard(name))
-    {
+    if conditions.clone().any(|name| *name != sheet.trials[0].condition) && !conditions.any(|name| is_standard(name)) {
         tracing::warn!("no condition is called standard, so no drop from it is reported");
     }
     Ok(Report::of_spreadsheet(&title_of(path), sheet))

@@ -102,7 +102,8 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     });
     let (panel, (audience, cameras, (mut arm, envelope))) = (loaded?, opened?);
     let (audience, description) = (audience.with_console(launch, Some(&claim.stop))?, &panel.descriptions[0]);
-    let (monitors, noise) = (Monitors::load(launch, chosen.policy..chosen.policy + 1)?, attempt.stage.condition.1.noise);
+    let (monitors, noise) =
+        (Monitors::load(launch, chosen.policy..chosen.policy + 1)?, attempt.stage.condition.1.noise);
     let mut watch = monitors.watch(chosen.policy, noise, true);
     panel.choices.put((0, noise));
     rig.check_calibration(&envelope, &cameras)?;
@@ -143,6 +144,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
         watch.see(tick, |tick| sinks.take(tick))
     });
     drop(progress);
+    attempt.policy.1.assign_blame(&mut summary);
     let novelty = watch.finish(&mut summary);
 
     let mut report = json!({
@@ -167,8 +169,15 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let episode = sinks.finish(&report, summary.fault.is_some());
     report["episode"] = json!(episode.as_ref().ok());
     let saved = folder.write_json("run.json", &report);
-    let novelty = novelty.map(|Novelty { start, mean, max }| format!("novelty         start {start:.2}  mean {mean:.2}  max {max:.2}\n"));
-    let ending = format!("{}ended{}; saved in {}", novelty.unwrap_or_default(), distance_left(judge.as_ref()), folder.path().display());
+    let novelty = novelty.map(|Novelty { start, mean, max }| {
+        format!("novelty         start {start:.2}  mean {mean:.2}  max {max:.2}\n")
+    });
+    let ending = format!(
+        "{}ended{}; saved in {}",
+        novelty.unwrap_or_default(),
+        distance_left(judge.as_ref()),
+        folder.path().display()
+    );
     output.print(&report, format_args!("{}{ending}", describe(&summary, session.scheduling)))?;
     session.conclude(&summary, episode).and(saved)?;
     if summary.unobserved_ticks > 0 {

@@ -6,7 +6,6 @@ use indexmap::IndexMap;
 
 use super::section::{Parsed, Section, spellings, suggest};
 
-
 /// What a condition starts from under each of these names.
 fn presets() -> [(&'static str, Condition); 7] {
     let standard = Condition::default;

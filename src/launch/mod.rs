@@ -15,7 +15,7 @@ mod task;
 mod teleop;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use chanter_calibration::Board;
@@ -103,6 +103,11 @@ impl LaunchArguments {
 }
 
 impl Launch {
+    /// For a command that makes up its own.
+    pub fn of_text(name: &Path, text: String, overrides: &[String]) -> Parsed<Self> {
+        Self::parse(&Source::new(name, text, overrides)?)
+    }
+
     fn parse(source: &Source) -> Parsed<Self> {
         Self::resolve(source, &source.parse()?)
     }

@@ -21,7 +21,11 @@ pub struct NoveltySetup {
     pub hold_above: Option<f32>,
 }
 
-pub fn novelty(policy: &Section, kind: &PolicyKind, rig: &IndexMap<String, CameraSetup>) -> Parsed<Option<NoveltySetup>> {
+pub fn novelty(
+    policy: &Section,
+    kind: &PolicyKind,
+    rig: &IndexMap<String, CameraSetup>,
+) -> Parsed<Option<NoveltySetup>> {
     let section = policy.section("novelty", &["bank", "encoder", "hold_above"])?;
     if !section.is_present() {
         return Ok(None);
@@ -32,7 +36,10 @@ pub fn novelty(policy: &Section, kind: &PolicyKind, rig: &IndexMap<String, Camer
     let (made_with, hash) = (&bank.about.encoder, &bank.about.encoder_hash);
 
     let (own, options) = match kind {
-        PolicyKind::Learned { bundle, options, .. } => (Some(Bundle::clone(bundle)), *options),
+        PolicyKind::Learned { bundle, options, server, .. } => (
+            Some(Bundle::clone(bundle)).filter(|own| !own.is_served()),
+            if server.is_some() { Options::default() } else { *options },
+        ),
         PolicyKind::Expert { .. } => (None, Options::default()),
     };
     let encoder = match section.text("encoder")? {
@@ -54,6 +61,7 @@ pub fn novelty(policy: &Section, kind: &PolicyKind, rig: &IndexMap<String, Camer
     });
     let cameras: Vec<_> = cameras.collect::<Parsed<_>>()?;
     Features::graph_of(&encoder, cameras.len()).map_err(|error| about_bank(error.to_string()))?;
-    let hold_above = section.number("hold_above", 0.1..=1000.0, "times the bank's threshold")?.map(|limit| limit as f32);
+    let hold_above =
+        section.number("hold_above", 0.1..=1000.0, "times the bank's threshold")?.map(|limit| limit as f32);
     Ok(Some(NoveltySetup { bank: bank.into(), encoder, options, cameras, hold_above }))
 }

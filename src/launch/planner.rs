@@ -22,26 +22,27 @@ pub fn keys() -> Vec<&'static str> {
 
 pub fn goal_setup(policy: &Section, bundle: &Bundle, reach: Reach) -> Parsed<GoalSetup> {
     let planner = policy.choice("planner", &Planner::ALL)?.unwrap_or(bundle.usual_planner());
-    WorldModel::graphs_for(bundle, planner)
-        .map_err(|error| policy.error_at(if policy.has("planner") { "planner" } else { "bundle" }, &error.to_string()))?;
+    WorldModel::graphs_for(bundle, planner).map_err(|error| {
+        policy.error_at(if policy.has("planner") { "planner" } else { "bundle" }, &error.to_string())
+    })?;
     // Otherwise a study would compare a policy with itself, and report that the setting makes no difference.
     let mut idle = Vec::from_iter(SEARCH_KEYS.iter().copied().filter(|key| !planner.keys().contains(key)));
     idle.extend((planner == Planner::Direct).then_some("deadline_ms"));
     policy.forbid(&idle, &format!("planner = \"{}\"", spellings(&[planner])[0]))?;
 
-    let usual = Search::of(planner);
+    let usual = bundle.usual_search(planner);
     let whole = |key, range, usual| policy.whole(key, range).map(|count| count.map_or(usual, |count| count as usize));
-    let number = |key, usual| policy.number(key, 0.001..=10.0, "").map(|value| value.map_or(usual, |value| value as f32));
-    let samples = whole("samples", Search::SAMPLES, usual.samples)?;
+    let number =
+        |key, usual| policy.number(key, 0.001..=10.0, "").map(|value| value.map_or(usual, |value| value as f32));
+    let usual = usual.with_samples(whole("samples", Search::SAMPLES, usual.samples)?);
     let search = Search {
-        planner,
-        samples,
         rounds: whole("rounds", Search::ROUNDS, usual.rounds)?,
-        elites: whole("elites", 2..=samples as u64 - 1, (usual.elites * samples / usual.samples).max(2))?,
+        elites: whole("elites", 2..=usual.samples as u64 - 1, usual.elites)?,
         spread: number("spread", usual.spread)?,
         temperature: number("temperature", usual.temperature)?,
-        cost: policy.choice("cost", &[Cost::Mean, Cost::Last])?.unwrap_or(usual.cost),
+        cost: policy.choice("cost", &[Cost::Last, Cost::Mean])?.unwrap_or(usual.cost),
         unsure_above: number("unsure_above", usual.unsure_above)?,
+        ..usual
     };
     let seconds = policy.number("subgoal_seconds", 0.1..=3600.0, "s")?.unwrap_or(SUBGOAL_SECONDS);
     let switching = Switching {

@@ -3,13 +3,16 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use chanter_network::remote::{Address, Link};
 use chanter_policies::cofactvla::{self, Choices, Guidance, Settings};
 use chanter_policies::engine::{Options, Provider};
 use chanter_policies::planners::Planner;
 use chanter_policies::world::Reach;
-use chanter_policies::{ActionKind, Bundle, Family, JointUnit, Method, RobotConvention, Setup, VlaSetup, check_statistics};
+use chanter_policies::{
+    ActionKind, Bundle, Family, JointUnit, Method, RobotConvention, Setup, VlaSetup, check_statistics,
+};
 use chanter_runtime::kinematics::Kinematics;
-use chanter_runtime::{Limits, MAX_ROWS, Pacing};
+use chanter_runtime::{Limits, MAX_ROWS, Pacing, Summary};
 use indexmap::IndexMap;
 
 use super::camera::CameraSetup;
@@ -22,7 +25,8 @@ pub const PROVIDERS: [Option<Provider>; 4] =
 /// The simulator's scripted policy, which is named like a bundle but is not one.
 const EXPERT: &str = "builtin:expert";
 const VLA_KEYS: &[&str] = &["guidance", "guidance_scale", "ccr", "ccr_beta", "ccr_k", "steps", "rtc"];
-const LEARNED_KEYS: &[&str] = &["provider", "threads", "cameras", "robot", "replan_ticks", "pause_after"];
+const LEARNED_KEYS: &[&str] =
+    &["server", "certificates", "provider", "threads", "cameras", "robot", "replan_ticks", "pause_after"];
 /// Half a second, which leaves a full-size VLA or a search time to answer.
 const SLOW_REPLAN_TICKS: u64 = 5;
 
@@ -38,7 +42,7 @@ pub struct PolicySetup {
 #[derive(Clone)]
 pub enum PolicyKind {
     Expert { noise: f64 },
-    Learned { bundle: Box<Bundle>, options: Options, setup: Box<Setup> },
+    Learned { bundle: Box<Bundle>, options: Options, setup: Box<Setup>, server: Option<Arc<Link>> },
 }
 
 /// What a policy is checked against.
@@ -50,24 +54,35 @@ pub struct Surroundings<'a> {
 }
 
 pub fn policies(root: &Section, rig: &Surroundings) -> Parsed<IndexMap<String, PolicySetup>> {
-    static KEYS: LazyLock<Vec<&str>> =
-        LazyLock::new(|| [&["bundle", "delay_ms", "timeout_ms", "noise", "novelty"], LEARNED_KEYS, VLA_KEYS, &planner::keys()].concat());
+    static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+        [&["bundle", "delay_ms", "timeout_ms", "noise", "novelty"], LEARNED_KEYS, VLA_KEYS, &planner::keys()].concat()
+    });
     let policies = root.named("policies", &KEYS)?.into_iter().map(|(name, policy)| {
-        let reference = policy.require("bundle", policy.text("bundle")?, "\"builtin:intact-reach\"")?;
-        let kind = match reference {
-            EXPERT => {
-                policy.forbid(&[LEARNED_KEYS, VLA_KEYS, &planner::keys()].concat(), reference)?;
+        let kind = match policy.text("bundle")? {
+            Some(EXPERT) => {
+                policy.forbid(&[LEARNED_KEYS, VLA_KEYS, &planner::keys()].concat(), EXPERT)?;
                 PolicyKind::Expert { noise: policy.number("noise", 0.0..=1.0, "")?.unwrap_or(0.0) }
             }
-            _ => learned(&policy, reference, rig)?,
+            reference => learned(&policy, reference, rig)?,
         };
         let delay = policy.milliseconds("delay_ms", 0.0..=60_000.0)?.unwrap_or_default();
-        let timeout = policy.milliseconds("timeout_ms", 100.0..=600_000.0)?.unwrap_or(delay.max(kind.deadline()) + Duration::from_secs(2));
+        let timeout = policy
+            .milliseconds("timeout_ms", 100.0..=600_000.0)?
+            .unwrap_or(delay.max(kind.deadline()) + Duration::from_secs(2));
         if timeout <= delay {
             return Err(policy
                 .error_at("timeout_ms", "timeout_ms is not above delay_ms, so no answer would ever count. Raise it"));
         }
-        Ok((name, PolicySetup { pacing: pacing(&policy, &kind)?, novelty: novelty(&policy, &kind, rig.cameras)?, kind, delay, timeout }))
+        Ok((
+            name,
+            PolicySetup {
+                pacing: pacing(&policy, &kind)?,
+                novelty: novelty(&policy, &kind, rig.cameras)?,
+                kind,
+                delay,
+                timeout,
+            },
+        ))
     });
     policies.collect()
 }
@@ -89,17 +104,37 @@ fn pacing(policy: &Section, kind: &PolicyKind) -> Parsed<Pacing> {
     Ok(Pacing::ReplanTicks(policy.whole("replan_ticks", 1..=MAX_ROWS as u64)?.unwrap_or(usual)))
 }
 
-fn learned(policy: &Section, reference: &str, rig: &Surroundings) -> Parsed<PolicyKind> {
+fn server(policy: &Section) -> Parsed<Option<Arc<Link>>> {
+    let Some(endpoint) = policy.text("server")? else {
+        return policy.forbid(&["certificates"], "a policy without a server").map(|()| None);
+    };
+    let certificates = policy.text("certificates")?.map(|folder| policy.base_of("certificates").join(folder));
+    let address = Address::new(endpoint, certificates.as_deref(), "certificates");
+    address.map(|address| Some(Arc::new(Link::to(address)))).map_err(|problem| policy.error_at("server", &problem))
+}
+
+fn learned(policy: &Section, reference: Option<&str>, rig: &Surroundings) -> Parsed<PolicyKind> {
+    let (server, origin) = (server(policy)?, if reference.is_some() { "bundle" } else { "server" });
+    let bundle = match (reference, &server) {
+        (None, Some(link)) => {
+            let manifest =
+                link.manifest().map_err(|problem| policy.error_at(origin, &format!("the server: {problem}")))?;
+            Bundle::served(&link.address.to_string(), &manifest)
+        }
+        _ => Bundle::open(policy.require("bundle", reference, "\"builtin:intact-reach\"")?, policy.base_of("bundle")),
+    };
+    let bundle = bundle.map_err(|error| policy.error_at(origin, &error.to_string()))?;
+    let reference = bundle.name();
     policy.forbid(&["noise"], reference)?;
-    let bundle = Bundle::open(reference, policy.base_of("bundle"))
-        .map_err(|error| policy.error_at("bundle", &error.to_string()))?;
     let default = Options::default();
     let options = Options {
         provider: policy.choice("provider", &PROVIDERS)?.unwrap_or(default.provider),
         threads: policy.whole("threads", 1..=256)?.map_or(default.threads, |threads| threads as usize),
     };
     if bundle.manifest().action_size() == 0 {
-        let problem = format!("{reference} has no actions, so it is no policy. An encoder goes under novelty.encoder; DiLA needs --action-mlp");
+        let problem = format!(
+            "{reference} has no actions, so it is no policy. An encoder goes under novelty.encoder; DiLA needs --action-mlp"
+        );
         return Err(policy.error_at("bundle", &problem));
     }
     let (cameras, robot) = (cameras(policy, &bundle, rig.cameras)?, robot(policy, &bundle)?);
@@ -120,7 +155,12 @@ fn learned(policy: &Section, reference: &str, rig: &Surroundings) -> Parsed<Poli
             Method::Goal(planner::goal_setup(policy, &bundle, Reach::new(&rig.arm, rig.limits))?)
         }
     };
-    Ok(PolicyKind::Learned { options, setup: Box::new(Setup { robot, cameras, method }), bundle: Box::new(bundle) })
+    Ok(PolicyKind::Learned {
+        options,
+        setup: Box::new(Setup { robot, cameras, method }),
+        bundle: Box::new(bundle),
+        server,
+    })
 }
 
 fn vla(policy: &Section, manifest: &cofactvla::Manifest, instructions: Arc<[String]>) -> Parsed<VlaSetup> {
@@ -168,6 +208,19 @@ impl PolicySetup {
             PolicyKind::Learned { setup, .. } if matches!(setup.method, Method::Goal(_)) => &setup.cameras,
             _ => &[],
         }
+    }
+
+    /// Through a server, a timeout may be the link's fault.
+    pub fn assign_blame(&self, summary: &mut Summary) {
+        if let PolicyKind::Learned { server: Some(link), .. } = &self.kind {
+            summary.fault = summary.fault.take().map(|fault| link.blame(fault));
+        }
+    }
+
+    /// The bundle, if its graphs are run on this machine.
+    pub fn local_bundle(&self) -> Option<&Bundle> {
+        let PolicyKind::Learned { bundle, server: None, .. } = &self.kind else { return None };
+        Some(bundle)
     }
 
     /// For a virtual clock, under which a search makes all its rounds, so that a seed decides the result.

@@ -8,7 +8,8 @@ use super::camera::CameraSetup;
 use super::section::{Parsed, Section, called, spellings, suggest};
 use crate::images;
 
-const KINDS: [TaskKind; 6] = [TaskKind::Reach, TaskKind::Push, TaskKind::PushTo, TaskKind::PickPlace, TaskKind::GoTo, TaskKind::Pick];
+const KINDS: [TaskKind; 6] =
+    [TaskKind::Reach, TaskKind::Push, TaskKind::PushTo, TaskKind::PickPlace, TaskKind::GoTo, TaskKind::Pick];
 /// In an instruction, this stands for the colour of the task's block.
 const BLOCK: &str = "{block}";
 /// Each has a digit for its key.

@@ -59,7 +59,8 @@ type Readings = Vec<(f64, bool)>;
 impl NoveltyResults {
     /// In the order of `cells`.
     pub fn of(trials: &[Entry], cells: &[Cell]) -> Self {
-        let mut by_cell: IndexMap<_, Readings> = cells.iter().map(|cell| ([&cell.task, &cell.condition, &cell.policy], Vec::new())).collect();
+        let mut by_cell: IndexMap<_, Readings> =
+            cells.iter().map(|cell| ([&cell.task, &cell.condition, &cell.policy], Vec::new())).collect();
         for entry in trials {
             let readings = &mut by_cell[&[&entry.task, &entry.condition, &entry.policy]];
             readings.extend(entry.novelty.map(|novelty| (novelty.start.into(), entry.success)));
@@ -71,7 +72,9 @@ impl NoveltyResults {
         for (&[task, condition, policy], readings) in &by_cell {
             pooled.entry([task, policy]).or_default().extend(readings);
             let own = novelties(readings, |_| true);
-            let usual = standard.filter(|standard| *standard != condition).and_then(|standard| by_cell.get(&[task, standard, policy]));
+            let usual = standard
+                .filter(|standard| *standard != condition)
+                .and_then(|standard| by_cell.get(&[task, standard, policy]));
             results.conditions.push(Distance {
                 task: task.clone(),
                 condition: condition.clone(),
@@ -82,7 +85,8 @@ impl NoveltyResults {
                 auroc_against_standard: usual.and_then(|usual| auroc(&own, &novelties(usual, |_| true))),
             });
         }
-        results.failure = pooled.into_iter().map(|([task, policy], readings)| predict(task, policy, &readings)).collect();
+        results.failure =
+            pooled.into_iter().map(|([task, policy], readings)| predict(task, policy, &readings)).collect();
         results
     }
 }

@@ -105,7 +105,9 @@ pub fn read(bytes: &[u8]) -> Result<Spreadsheet, String> {
             let entry = names[column].entry(keys[column].clone());
             let index = entry.index();
             // The report finds this condition by its name.
-            entry.or_insert_with(|| if keys[column] == crate::STANDARD { crate::STANDARD } else { cells[column] }.into());
+            entry.or_insert_with(|| {
+                if keys[column] == crate::STANDARD { crate::STANDARD } else { cells[column] }.into()
+            });
             index
         });
         let [task, condition, policy] = [0, 1, 2].map(|column| names[column][indices[column]].clone());

@@ -138,7 +138,6 @@ impl Pairs {
     }
 }
 
-
 /// The least value that at least `share` of them do not exceed.
 pub fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<f64> {
     let mut values: Vec<_> = values.collect();
@@ -150,7 +149,8 @@ pub fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<f64> {
 pub fn auroc(positives: &[f64], negatives: &[f64]) -> Option<f64> {
     let mut sorted = negatives.to_vec();
     sorted.sort_by(f64::total_cmp);
-    let halves = |value: &f64| sorted.partition_point(|other| other < value) + sorted.partition_point(|other| other <= value);
+    let halves =
+        |value: &f64| sorted.partition_point(|other| other < value) + sorted.partition_point(|other| other <= value);
     let pairs = positives.len() * negatives.len();
     (pairs > 0).then(|| positives.iter().map(halves).sum::<usize>() as f64 / (2 * pairs) as f64)
 }

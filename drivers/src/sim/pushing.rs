@@ -31,11 +31,14 @@ fn towards(angle: f64) -> Vector3<f64> {
 /// The arm's start and goal, and the block's. `None` if the arm cannot get there.
 pub fn draw(random: &mut Pcg64, envelope: &Envelope) -> Option<(JointState, JointState, Point3<f64>, Point3<f64>)> {
     let block = in_sector(random, 0.26..0.32, 0.45, 0.0..0.0);
-    let [onward, behind] = [0.6, 0.8].map(|spread: f64| towards(bearing(&block) + random.random_range(-spread..spread)));
+    let [onward, behind] =
+        [0.6, 0.8].map(|spread: f64| towards(bearing(&block) + random.random_range(-spread..spread)));
     let place = block + onward * random.random_range(0.08..0.13);
     let [start, goal] = [block - behind * random.random_range(0.07..0.09), place - towards(bearing(&place)) * CONTACT]
         .map(|spot| tool_at(&envelope.kinematics, &(spot + Vector3::z() * HEIGHT), bearing(&spot)))
-        .map(|joints| Some(JointState { joints: joints.filter(|joints| envelope.contains(joints))?, gripper: OPENING }));
+        .map(|joints| {
+            Some(JointState { joints: joints.filter(|joints| envelope.contains(joints))?, gripper: OPENING })
+        });
     Some((start?, goal?, block, place))
 }
 
@@ -56,14 +59,16 @@ impl<'a> Push<'a> {
         let tool = kinematics.base_from_tool(&(*joints).into()).translation.vector;
         let outward = self.block.normalize();
         let sideways = Vector2::new(-outward.y, outward.x);
-        let (mut gap, aside) = ((self.block - tool.xy()).dot(&outward) - CONTACT, (self.block - tool.xy()).dot(&sideways));
+        let (mut gap, aside) =
+            ((self.block - tool.xy()).dot(&outward) - CONTACT, (self.block - tool.xy()).dot(&sideways));
         if gap < 0.0 && aside.abs() < BLOCK_SIZE {
             (self.block, gap) = (self.block - outward * gap, 0.0);
         }
 
         let (lined_up, touching) = ((1.3 - aside.abs() / 0.018).clamp(0.0, 1.0), (1.5 - gap / 0.012).clamp(0.0, 1.0));
         let left = place - self.block;
-        let approach = outward * (gap - 0.025 * (1.0 - lined_up) + lined_up * left.dot(&outward).min(0.02)) + sideways * aside * 1.5;
+        let approach = outward * (gap - 0.025 * (1.0 - lined_up) + lined_up * left.dot(&outward).min(0.02))
+            + sideways * aside * 1.5;
         let pushing = lined_up * touching;
         let shift = ((left + sideways * aside * 0.5) * pushing + approach * (1.0 - pushing)) * GAIN;
         let next = (tool.xy() + shift.cap_magnitude(STEP)).push(tool.z + (HEIGHT - tool.z) * 2.0 * GAIN).into();

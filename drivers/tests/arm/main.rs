@@ -1,5 +1,6 @@
 //! The shipping driver and control loop against the emulator, on a virtual clock.
 
+mod allocation;
 mod bench;
 mod connecting;
 mod emulator;

@@ -42,8 +42,14 @@ def parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(prog="chanter-models", description="Makes policy bundles for Chanter.")
     commands = root.add_subparsers(required=True, metavar="COMMAND")
 
-    export = commands.add_parser("export", help="turn a pi0.5, CofactVLA, INTACT, LeWM, ATLAS, DiLA or DINOv2 checkpoint into a bundle")
-    export.add_argument("checkpoint", type=Path, help="a folder with config.json and weights, a weights file, or a name such as facebook/dinov2-small")
+    export = commands.add_parser(
+        "export", help="turn a pi0.5, CofactVLA, INTACT, LeWM, ATLAS, DiLA or DINOv2 checkpoint into a bundle"
+    )
+    export.add_argument(
+        "checkpoint",
+        type=Path,
+        help="a folder with config.json and weights, a weights file, or a name such as facebook/dinov2-small",
+    )
     export.add_argument(
         "--robot", type=Path, metavar="TOML", help="what the actions mean on a PiPER; see docs/models.md"
     )
@@ -181,7 +187,9 @@ def run_train(arguments: argparse.Namespace) -> Made:
     from .training import Recipe
 
     family = arguments.family
-    title, run = {"intact": ("INTACT", train_intact), "cofactvla": ("pi0.5", train_pi05), "dila": ("DiLA", train_dila)}[family]
+    title, run = {"intact": ("INTACT", train_intact), "cofactvla": ("pi0.5", train_pi05), "dila": ("DiLA", train_dila)}[
+        family
+    ]
     refuse_options(arguments, title)
     steps, batch = arguments.steps or DEFAULT_STEPS[family], arguments.batch or DEFAULT_BATCH[family]
     return family, run(arguments, Recipe(arguments.image_size, steps, batch, arguments.seed, arguments.device))

@@ -11,7 +11,12 @@ from torch import Tensor
 
 # The first with Gelu. TensorRT 10 and ONNX Runtime 1.24 both parse it.
 OPSET = 20
-TYPES = {torch.float32: TensorProto.FLOAT, torch.bfloat16: TensorProto.BFLOAT16, torch.int64: TensorProto.INT64}
+TYPES = {
+    torch.float32: TensorProto.FLOAT,
+    torch.float16: TensorProto.FLOAT16,
+    torch.bfloat16: TensorProto.BFLOAT16,
+    torch.int64: TensorProto.INT64,
+}
 # A size, or the name of one that is free.
 Dimensions = Sequence[int | str]
 

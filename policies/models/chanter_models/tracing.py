@@ -13,13 +13,13 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from .onnx_graph import Dimensions, OnnxGraph
+from .onnx_graph import TYPES, Dimensions, OnnxGraph
 
-# The free size while tracing: a prime, so that its multiples are known for what they are. The check at load uses another.
+# The free size while tracing: a prime, so that its multiples stand out. The check at load uses another.
 FREE = 43
 UNARY = {"relu": "Relu", "sigmoid": "Sigmoid", "softplus": "Softplus", "exp": "Exp", "neg": "Neg", "sqrt": "Sqrt"}
 BINARY = {"add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div", "matmul": "MatMul"}
-REDUCTIONS = {"sum": "ReduceSum", "mean": "ReduceMean", "amax": "ReduceMax"}
+REDUCTIONS = {"sum": "ReduceSum", "mean": "ReduceMean"}
 RESHAPES = {"reshape", "flatten", "unflatten", "unsqueeze", "squeeze", "contiguous"}
 TRANSPOSES = {"permute", "transpose", "movedim"}
 
@@ -27,7 +27,7 @@ TRANSPOSES = {"permute", "transpose", "movedim"}
 def attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, **options: Any) -> Tensor:
     if key.shape[-2] == 1:
         return value
-    scores = (query @ key.transpose(-1, -2)) * (options.get("scale") or query.shape[-1] ** -0.5)
+    scores: Tensor = (query @ key.transpose(-1, -2)) * (options.get("scale") or query.shape[-1] ** -0.5)
     if options.get("is_causal"):
         attn_mask = torch.full(scores.shape[-2:], -1e30).triu(1)
     return (scores if attn_mask is None else scores + attn_mask).softmax(-1) @ value
@@ -53,7 +53,7 @@ COMPOSED: dict[str, Callable[..., Any]] = {
 
 class Tracer(TorchFunctionMode):
     def __init__(self, has_free_size: bool) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.graph, self.has_free_size = OnnxGraph(), has_free_size
         # By `id`. Holding each tensor keeps that from being used again.
         self.values: dict[int, tuple[str, Tensor]] = {}
@@ -80,7 +80,11 @@ class Tracer(TorchFunctionMode):
             return item
         if id(item) in self.values:
             return self.values[id(item)][0]
-        return self.graph.constant(torch.as_tensor(float(item) if isinstance(item, int) else item))
+        values = torch.as_tensor(float(item) if isinstance(item, int) else item)
+        if values.ndim == 2 and values.is_floating_point() and torch.equal(values.half().float(), values):
+            # It takes half the room, and is widened once, at load.
+            return self.op("Cast", self.graph.constant(values.half()), to=TYPES[torch.float32])
+        return self.graph.constant(values)
 
     def op(self, kind: str, *inputs: Tensor | float | Sequence[int] | str, **attributes: Any) -> str:
         return self.graph.node(kind, [self.name(item) for item in inputs], **attributes)[0]
@@ -177,5 +181,7 @@ def trace(run: Callable[..., Sequence[Tensor]], inputs: dict[str, Dimensions], o
     with torch.no_grad(), tracer:
         results = run(*tensors)
     for name, result in zip(outputs, results, strict=True):
-        tracer.graph.output(name, tracer.name(result), [free if free and size == FREE else size for size in result.shape])
+        tracer.graph.output(
+            name, tracer.name(result), [free if free and size == FREE else size for size in result.shape]
+        )
     return tracer.graph.serialise()

@@ -59,7 +59,9 @@ class Reporter:
         self.recent.clear()
 
 
-def descend(model: nn.Module, recipe: Recipe, weights: dict[str, float], losses: Callable[[], dict[str, Tensor]]) -> None:
+def descend(
+    model: nn.Module, recipe: Recipe, weights: dict[str, float], losses: Callable[[], dict[str, Tensor]]
+) -> None:
     """Trains a world model by AdamW on a weighted sum of losses, and leaves it on the CPU, ready to export."""
 
     def rate_at(step: int) -> float:
@@ -77,4 +79,11 @@ def descend(model: nn.Module, recipe: Recipe, weights: dict[str, float], losses:
         optimiser.step()
         schedule.step()
         reporter.report(step, terms)
-    model.cpu().eval()
+    round_matrices(model.cpu().eval())
+
+
+def round_matrices(model: nn.Module) -> None:
+    """To half precision, in which a bundle then stores them."""
+    for weights in model.parameters():
+        if weights.ndim == 2:
+            weights.data = weights.data.half().float()

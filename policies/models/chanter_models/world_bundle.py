@@ -12,6 +12,7 @@ from torch import Tensor
 from .bundle import Graph
 from .errors import BadInput
 from .files import read_json
+from .onnx_graph import Dimensions
 
 # From one latent and candidate, block, number, to the latents after each block.
 RollOut = Callable[[Tensor, Tensor], list[Tensor]]
@@ -38,7 +39,11 @@ def rollout_graph(latent: int, horizon: int, block_width: int, fast: RollOut, pl
             torch.cat([(reached - goal).square().sum(-1, keepdim=True) for reached in roll_out(start, candidates)], 1)
         ]
 
-    inputs = {"latent": [1, latent], "goal": [1, latent], "candidates": ["samples", horizon, block_width]}
+    inputs: dict[str, Dimensions] = {
+        "latent": [1, latent],
+        "goal": [1, latent],
+        "candidates": ["samples", horizon, block_width],
+    }
     return Graph(inputs, ["distances"], scored(fast), scored(plain))
 
 

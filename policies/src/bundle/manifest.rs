@@ -31,7 +31,9 @@ pub enum Family {
     Dila(world::Manifest),
     CofactVla(Box<cofactvla::Manifest>),
     /// No policy: it only gives features, for the novelty monitor.
-    Encoder { cameras: Vec<CameraInput> },
+    Encoder {
+        cameras: Vec<CameraInput>,
+    },
 }
 
 impl Manifest {

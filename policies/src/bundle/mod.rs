@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, include_dir};
 use sha2::{Digest, Sha256};
 
-use crate::planners::Planner;
+use crate::planners::{Planner, Search};
 use crate::{LoadError, cofactvla, world};
 pub use manifest::{Family, Manifest};
 
@@ -23,6 +23,8 @@ const MANIFEST: &str = "bundle.json";
 enum Place {
     Builtin(&'static Dir<'static>),
     Folder(PathBuf),
+    /// Only its manifest is here.
+    Served,
 }
 
 #[derive(Clone, Debug)]
@@ -30,6 +32,7 @@ pub struct Bundle {
     name: String,
     place: Place,
     manifest: Manifest,
+    manifest_text: String,
     hash: String,
 }
 
@@ -59,8 +62,26 @@ impl Bundle {
                 Self::builtins().join(", ")
             ))
         })?;
-        let manifest = Manifest::parse(&text).map_err(|problem| fail(format!("{MANIFEST}: {problem}")))?;
-        Ok(Self { name: reference.into(), place, manifest, hash: sha256(&text) })
+        Self::new(reference, place, &text)
+    }
+
+    /// One that a server holds, by the text of its manifest.
+    pub fn served(name: &str, manifest: &str) -> Result<Self, LoadError> {
+        Self::new(name, Place::Served, manifest.as_bytes())
+    }
+
+    fn new(name: &str, place: Place, text: &[u8]) -> Result<Self, LoadError> {
+        let fail = |problem| LoadError::Bundle { name: name.into(), problem: format!("{MANIFEST}: {problem}") };
+        let (manifest, manifest_text) = (Manifest::parse(text).map_err(fail)?, String::from_utf8_lossy(text).into());
+        Ok(Self { name: name.into(), place, manifest, manifest_text, hash: sha256(text) })
+    }
+
+    pub fn is_served(&self) -> bool {
+        matches!(self.place, Place::Served)
+    }
+
+    pub fn manifest_text(&self) -> &str {
+        &self.manifest_text
     }
 
     pub fn builtins() -> Vec<String> {
@@ -89,7 +110,7 @@ impl Bundle {
     pub fn graph_sizes(&self) -> impl Iterator<Item = u64> {
         self.graphs().map(|graph| format!("{graph}.onnx")).filter_map(|file| match &self.place {
             Place::Folder(folder) => Some(folder.join(file).metadata().ok()?.len()),
-            Place::Builtin(_) => Some(self.place.read(&file).ok()?.len() as u64),
+            Place::Builtin(_) | Place::Served => Some(self.place.read(&file).ok()?.len() as u64),
         })
     }
 
@@ -106,9 +127,15 @@ impl Bundle {
         }
     }
 
+    /// A planner's usual settings for this bundle.
+    pub fn usual_search(&self, planner: Planner) -> Search {
+        let (usual, own) = (Search::of(planner), self.world_model().ok().and_then(|own| own.layout.unsure_above));
+        Search { unsure_above: own.unwrap_or(usual.unsure_above), ..usual }
+    }
+
     pub(crate) fn world_model(&self) -> Result<&world::Manifest, LoadError> {
         let (Family::Intact(manifest) | Family::Dila(manifest)) = &self.manifest.family else {
-            return Err(self.error("it is no world model".into()));
+            return Err(self.error("it is only an encoder, and no policy".into()));
         };
         Ok(manifest)
     }
@@ -158,6 +185,7 @@ impl Bundle {
 impl Place {
     fn read(&self, file: &str) -> io::Result<Cow<'static, [u8]>> {
         match self {
+            Self::Served => Err(io::Error::other("it is on a server")),
             Self::Folder(folder) => std::fs::read(folder.join(file)).map(Cow::Owned),
             Self::Builtin(folder) => {
                 Ok(folder.get_file(folder.path().join(file)).ok_or(io::ErrorKind::NotFound)?.contents().into())

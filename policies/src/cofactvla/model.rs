@@ -72,9 +72,7 @@ impl Vla {
     ) -> Result<(Self, Placement), LoadError> {
         settings.check().map_err(|problem| bundle.error(problem))?;
         let (manifest, vocabulary) = (bundle.cofactvla()?, shelf.vocabulary(bundle)?);
-        let is_cut = |layer: usize| {
-            layer + 1 == manifest.sizes.depth || bundle.has(&format!("prefix{layer}"))
-        };
+        let is_cut = |layer: usize| layer + 1 == manifest.sizes.depth || bundle.has(&format!("prefix{layer}"));
         if let Some(layer) = settings.ccr_layers.iter().find(|layer| settings.ccr && !is_cut(**layer)) {
             return Err(bundle.error(format!(
                 "it has room for CCR at layers {:?}, and not at {layer}. Export a checkpoint whose ccr_layers name it",

@@ -46,9 +46,11 @@ impl Dila {
         let assemble = || {
             let mut workspace = Workspace::new(graphs.clone(), None::<(String, usize)>)?;
             let (see, inverse) = (workspace.bind("features")?, workspace.bind("inverse")?);
-            let imagining = if transfers { Some([workspace.bind("perceive")?, workspace.bind("imagine")?]) } else { None };
+            let imagining =
+                if transfers { Some([workspace.bind("perceive")?, workspace.bind("imagine")?]) } else { None };
             let decode = graphs.has("decode").then(|| workspace.bind("decode")).transpose()?;
-            let (block, clip) = (manifest.layout.block, manifest.layout.clip.filter(|clip| *clip > 1).ok_or("it has no clip")?);
+            let (block, clip) =
+                (manifest.layout.block, manifest.layout.clip.filter(|clip| *clip > 1).ok_or("it has no clip")?);
             let (camera, preprocessor) = (manifest.cameras[0].clone(), Preprocessor::new(&manifest.cameras[0]));
             Ok::<_, PolicyError>(Self { block, clip, camera, preprocessor, workspace, see, inverse, imagining, decode })
         };

@@ -12,7 +12,9 @@ const STILL: f64 = 1e-4;
 pub fn probe(folds: &[Vec<(Vec<f32>, Vec<f64>)>]) -> Option<Vec<Option<f64>>> {
     let folds = folds.iter().filter(|fold| !fold.is_empty()).map(|fold| {
         let (latent, real) = (fold[0].0.len(), fold[0].1.len());
-        let inputs = DMatrix::from_fn(fold.len(), latent + 1, |row, at| fold[row].0.get(at).map_or(1.0, |value| f64::from(*value)));
+        let inputs = DMatrix::from_fn(fold.len(), latent + 1, |row, at| {
+            fold[row].0.get(at).map_or(1.0, |value| f64::from(*value))
+        });
         let wanted = DMatrix::from_fn(fold.len(), real, |row, at| fold[row].1[at]);
         (inputs.tr_mul(&inputs), inputs.tr_mul(&wanted), inputs, wanted)
     });
@@ -32,5 +34,9 @@ pub fn probe(folds: &[Vec<(Vec<f32>, Vec<f64>)>]) -> Option<Vec<Option<f64>>> {
             *total += wanted.column(axis).add_scalar(-products[(last, axis)] / count).norm_squared();
         }
     }
-    Some(sums.into_iter().map(|[missed, total]| ((total / count).sqrt() > STILL).then(|| 1.0 - missed / total)).collect())
+    Some(
+        sums.into_iter()
+            .map(|[missed, total]| ((total / count).sqrt() > STILL).then(|| 1.0 - missed / total))
+            .collect(),
+    )
 }

@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 use ort::session::Session;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use install::{LibrarySet, install, install_tensorrt};
 pub use library::{library_path, prepare_process};
@@ -35,7 +35,7 @@ impl Default for Options {
 }
 
 /// Which provider runs a bundle's graphs, all of each, and why no better one does.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Placement {
     pub provider: Provider,
     pub passed_over: Vec<(Provider, String)>,

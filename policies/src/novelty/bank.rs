@@ -49,11 +49,16 @@ impl Bank {
     pub fn build(frames: &[Vec<f32>], held_out: &[Vec<Vec<f32>>], about: About) -> Result<Self, String> {
         let (count, width) = (frames.len() as f64, frames.first().map_or(0, Vec::len));
         if width == 0 || width > MAX_WIDTH {
-            return Err(format!("the features have {width} numbers, and a bank takes 1 to {MAX_WIDTH}. Use fewer cameras"));
+            return Err(format!(
+                "the features have {width} numbers, and a bank takes 1 to {MAX_WIDTH}. Use fewer cameras"
+            ));
         }
         let average = |of: &dyn Fn(usize, f32) -> f32| {
             let mut sums = vec![0.0; width];
-            frames.iter().flat_map(|frame| frame.iter().enumerate()).for_each(|(at, value)| sums[at] += f64::from(of(at, *value)));
+            frames
+                .iter()
+                .flat_map(|frame| frame.iter().enumerate())
+                .for_each(|(at, value)| sums[at] += f64::from(of(at, *value)));
             Vec::from_iter(sums.into_iter().map(|sum| (sum / count) as f32))
         };
         let mean = average(&|_, value| value);
@@ -85,7 +90,12 @@ impl Bank {
     }
 
     fn standardise(&self, features: &[f32]) -> Vec<f32> {
-        features.iter().zip(&self.mean).zip(&self.deviation).map(|((value, mean), deviation)| (value - mean) / deviation).collect()
+        features
+            .iter()
+            .zip(&self.mean)
+            .zip(&self.deviation)
+            .map(|((value, mean), deviation)| (value - mean) / deviation)
+            .collect()
     }
 
     /// As a multiple of the threshold.
@@ -97,7 +107,8 @@ impl Bank {
         let floats = [("mean", &self.mean), ("deviation", &self.deviation), ("scales", &self.index.scales)]
             .map(|(name, values)| (name, tensors::bytes(values)));
         let levels = Vec::from_iter(self.index.levels.iter().map(|level| *level as u8));
-        let mut tensors = vec![("levels", TensorView::new(Dtype::I8, vec![self.about.entries, self.width()], &levels)?)];
+        let mut tensors =
+            vec![("levels", TensorView::new(Dtype::I8, vec![self.about.entries, self.width()], &levels)?)];
         for (name, bytes) in &floats {
             tensors.push((name, TensorView::new(Dtype::F32, vec![bytes.len() / 4], bytes)?));
         }
@@ -106,7 +117,9 @@ impl Bank {
 
     pub fn read(path: &Path) -> Result<Self, String> {
         let bank = std::fs::read(path).map_err(Into::into).and_then(|bytes| Self::parse(&bytes));
-        bank.map_err(|error| format!("cannot read {}: {error}. Name a file that `chanter novelty` wrote", path.display()))
+        bank.map_err(|error| {
+            format!("cannot read {}: {error}. Name a file that `chanter novelty` wrote", path.display())
+        })
     }
 
     fn parse(bytes: &[u8]) -> Result<Self, Box<dyn Error>> {
@@ -114,14 +127,18 @@ impl Bank {
         let text = header.metadata().as_ref().and_then(|all| all.get(METADATA_KEY)).ok_or("it is no novelty bank")?;
         let about: serde_json::Value = text.parse()?;
         if about["format"] != FORMAT_VERSION {
-            return Err(format!("it is format {}, and this Chanter reads format {FORMAT_VERSION}", about["format"]).into());
+            return Err(
+                format!("it is format {}, and this Chanter reads format {FORMAT_VERSION}", about["format"]).into()
+            );
         }
         let about: About = serde_json::from_value(about)?;
         let floats = |name| tensors.tensor(name).map(|tensor| tensors::floats(tensor.data()));
         let (mean, deviation, scales) = (floats("mean")?, floats("deviation")?, floats("scales")?);
         let levels = Vec::from_iter(tensors.tensor("levels")?.data().iter().map(|level| *level as i8));
-        let is_positive = deviation.iter().chain(&scales).chain([&about.threshold]).all(|value| value.is_finite() && *value > 0.0);
-        let fits = (mean.len(), scales.len(), levels.len()) == (deviation.len(), about.entries, scales.len() * mean.len())
+        let is_positive =
+            deviation.iter().chain(&scales).chain([&about.threshold]).all(|value| value.is_finite() && *value > 0.0);
+        let fits = (mean.len(), scales.len(), levels.len())
+            == (deviation.len(), about.entries, scales.len() * mean.len())
             && (1..=MAX_WIDTH).contains(&mean.len())
             && (1..=about.entries).contains(&about.neighbours);
         if !(is_positive && fits && mean.iter().all(|value| value.is_finite())) {

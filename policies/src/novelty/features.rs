@@ -27,19 +27,27 @@ impl Features {
         let advice = "or use a standalone encoder: chanter-models export facebook/dinov2-small dinov2";
         match &bundle.manifest().family {
             Family::CofactVla(own) if own.cameras.len() == cameras => Ok("vision"),
-            Family::CofactVla(own) => {
-                Err(bundle.error(format!("it sees through {} cameras, not {cameras}. Name as many, {advice}", own.cameras.len())))
-            }
+            Family::CofactVla(own) => Err(bundle.error(format!(
+                "it sees through {} cameras, not {cameras}. Name as many, {advice}",
+                own.cameras.len()
+            ))),
             _ if bundle.has("features") => Ok("features"),
             _ => Err(bundle.error(format!("it was exported without its patch features. Export it again, {advice}"))),
         }
     }
 
-    pub fn load(shelf: &mut Shelf, bundle: &Bundle, options: &Options, cameras: usize) -> Result<(Self, Placement), LoadError> {
+    pub fn load(
+        shelf: &mut Shelf,
+        bundle: &Bundle,
+        options: &Options,
+        cameras: usize,
+    ) -> Result<(Self, Placement), LoadError> {
         let graph = Self::graph_of(bundle, cameras)?;
         let graphs = shelf.graphs(bundle, options, &[graph])?;
         let (input, length, tokens) = match (&bundle.manifest().family, bundle.manifest().camera_inputs()) {
-            (Family::CofactVla(own), _) => (Input::Vla(own.clone()), cameras * 3 * own.sizes.image.pow(2), own.image_tokens()),
+            (Family::CofactVla(own), _) => {
+                (Input::Vla(own.clone()), cameras * 3 * own.sizes.image.pow(2), own.image_tokens())
+            }
             (_, [camera, ..]) => (Input::Single(Preprocessor::new(camera).into()), camera.length(), 0),
             _ => return Err(bundle.unfit("it has no camera")),
         };
@@ -49,7 +57,8 @@ impl Features {
             if let Input::Vla(own) = &input {
                 // The rows that come out are then the image tokens, before any has met the text.
                 let order = Vec::from_iter((0..tokens).map(|token| token as f32));
-                for (name, values) in [("order", &order), ("positions", &order), ("text", &vec![0.0; own.sizes.width])] {
+                for (name, values) in [("order", &order), ("positions", &order), ("text", &vec![0.0; own.sizes.width])]
+                {
                     workspace.write(name, values)?;
                 }
             }
@@ -86,6 +95,10 @@ impl Features {
                 }
             }
         }
-        if features.iter().all(|value| value.is_finite()) { Ok(features) } else { Err("a feature is NaN or infinite".into()) }
+        if features.iter().all(|value| value.is_finite()) {
+            Ok(features)
+        } else {
+            Err("a feature is NaN or infinite".into())
+        }
     }
 }

@@ -28,7 +28,9 @@ impl Index {
     }
 
     pub fn new(levels: Vec<i8>, scales: Vec<f32>) -> Self {
-        let squared = |(row, scale): (&[i8], &f32)| row.iter().map(|level| i32::from(*level).pow(2)).sum::<i32>() as f32 * scale * scale;
+        let squared = |(row, scale): (&[i8], &f32)| {
+            row.iter().map(|level| i32::from(*level).pow(2)).sum::<i32>() as f32 * scale * scale
+        };
         let squared_lengths = levels.chunks(levels.len() / scales.len()).zip(&scales).map(squared).collect();
         Self { levels, scales, squared_lengths }
     }
@@ -39,7 +41,9 @@ impl Index {
         let levels = Vec::from_iter(query.iter().map(|value| (value / scale).round() as i16));
         let own: f32 = levels.iter().map(|level| (f32::from(*level) * scale).powi(2)).sum();
         let rows = products(&self.levels, &levels).into_iter().zip(&self.scales).zip(&self.squared_lengths);
-        let mut squares = Vec::from_iter(rows.map(|((product, theirs), length)| own + length - 2.0 * scale * theirs * product as f32));
+        let mut squares = Vec::from_iter(
+            rows.map(|((product, theirs), length)| own + length - 2.0 * scale * theirs * product as f32),
+        );
         squares.select_nth_unstable_by(count - 1, f32::total_cmp);
         squares[..count].iter().map(|square| square.max(0.0).sqrt()).sum::<f32>() / count as f32
     }
@@ -64,9 +68,11 @@ mod tests {
     fn rounding_moves_a_distance_by_under_one_per_cent_however_far_the_query() {
         let random = &mut rand_pcg::Pcg64::seed_from_u64(0);
         for (width, reach) in [(3, 2.0), (128, 1.0), (768, 1.0), (768, 1000.0), (MAX_WIDTH, 1.0)] {
-            let mut draw = |reach: f32| Vec::from_iter((0..width).map(|_| reach * random.random_range(-1.0..1.0f32).powi(3)));
+            let mut draw =
+                |reach: f32| Vec::from_iter((0..width).map(|_| reach * random.random_range(-1.0..1.0f32).powi(3)));
             let (vectors, query) = (Vec::from_iter((0..100).map(|_| draw(1.0))), draw(reach));
-            let distance = |vector: &Vec<f32>| vector.iter().zip(&query).map(|(a, b)| (a - b).powi(2)).sum::<f32>().sqrt();
+            let distance =
+                |vector: &Vec<f32>| vector.iter().zip(&query).map(|(a, b)| (a - b).powi(2)).sum::<f32>().sqrt();
             let mut exact = Vec::from_iter(vectors.iter().map(distance));
             exact.sort_by(f32::total_cmp);
             let found = Index::of(vectors.into_iter()).mean_distance(&query, 10);

@@ -65,7 +65,8 @@ impl Search {
         problem.clip(&mut start);
         let (spread, random) = (vec![self.spread; length], Pcg64Mcg::seed_from_u64(seed));
         let mut sampler = Sampler { search: self, mean: start.clone(), spread, random };
-        let (mut best, mut plans) = (Found { plan: start.clone(), ..Found::default() }, vec![0.0; self.samples * length]);
+        let (mut best, mut plans) =
+            (Found { plan: start.clone(), ..Found::default() }, vec![0.0; self.samples * length]);
 
         while best.rounds < self.rounds {
             let began = Instant::now();
@@ -78,7 +79,8 @@ impl Search {
             sampler.refit(&plans, &costs);
             problem.clip(&mut sampler.mean);
             best.rounds += 1;
-            if best.rounds < self.rounds && deadline.is_some_and(|deadline| Instant::now() + began.elapsed() > deadline) {
+            if best.rounds < self.rounds && deadline.is_some_and(|deadline| Instant::now() + began.elapsed() > deadline)
+            {
                 return Ok(best);
             }
         }
@@ -147,7 +149,9 @@ impl Sampler<'_> {
         if planner != Planner::Mppi {
             let variances = average(&|index, value| (value - mean[index]).powi(2)).into_iter();
             self.spread = match planner.is_guarded() {
-                true => variances.map(|variance| variance.sqrt().clamp(GUARDED_SPREADS[0], GUARDED_SPREADS[1])).collect(),
+                true => {
+                    variances.map(|variance| variance.sqrt().clamp(GUARDED_SPREADS[0], GUARDED_SPREADS[1])).collect()
+                }
                 false => variances.map(|variance| (variance * total / (total - 1.0)).sqrt()).collect(),
             };
         }

@@ -25,9 +25,9 @@ pub enum Planner {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cost {
-    /// The papers', which run each plan to its end.
+    /// As in the papers.
     Last,
-    /// Under replanning, only this rewards arriving before the horizon does.
+    /// This also rewards arriving before the horizon does.
     Mean,
 }
 
@@ -77,7 +77,12 @@ impl Search {
             Planner::Cem | Planner::ActorCem => (300, 30, 30, 1.0),
             Planner::Mppi => (200, 15, 2, 0.5),
         };
-        Self { planner, samples, rounds, elites, spread, temperature: 0.2, cost: Cost::Mean, unsure_above: 0.25 }
+        Self { planner, samples, rounds, elites, spread, temperature: 0.2, cost: Cost::Last, unsure_above: 0.25 }
+    }
+
+    /// The elites keep their share.
+    pub fn with_samples(self, samples: usize) -> Self {
+        Self { samples, elites: (self.elites * samples / self.samples).max(2), ..self }
     }
 
     pub fn check(&self) -> Result<(), String> {

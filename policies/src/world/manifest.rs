@@ -50,6 +50,8 @@ pub struct Layout {
     pub missing_action: MissingAction,
     /// The frames that DiLA's inverse model takes.
     pub clip: Option<usize>,
+    /// The doubt that the actor seldom exceeds on its training data.
+    pub unsure_above: Option<f32>,
 }
 
 /// What stands for an action from before the episode began.

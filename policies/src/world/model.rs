@@ -65,7 +65,9 @@ impl WorldModel {
             (planner != Planner::Direct, "rollout", "it was exported for Direct alone. Export or train it again"),
         ];
         let needed = needs.into_iter().filter(|(is_needed, ..)| *is_needed);
-        needed.map(|(_, graph, lack)| bundle.has(graph).then_some(graph).ok_or_else(|| bundle.error(lack.into()))).collect()
+        needed
+            .map(|(_, graph, lack)| bundle.has(graph).then_some(graph).ok_or_else(|| bundle.error(lack.into())))
+            .collect()
     }
 
     /// This also finds any size on which the manifest and the graphs disagree.
@@ -123,7 +125,7 @@ impl WorldModel {
         Ok(self.workspace.read("plan")?.into())
     }
 
-    /// The largest standard deviation in the first block of the actor's last plan.
+    /// The geometric mean of the standard deviations in the first block of the actor's last plan.
     pub(super) fn doubt(&mut self) -> Result<f32, PolicyError> {
         Ok(self.workspace.read("doubt")?[0])
     }

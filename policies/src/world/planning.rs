@@ -52,7 +52,8 @@ impl Problem for Rolling<'_> {
     fn costs(&mut self, plans: &[f32]) -> Result<Vec<f32>, PolicyError> {
         let is_primed = std::mem::replace(&mut self.primed, plans.len()) == plans.len();
         let (horizon, cost) = (self.model.manifest.layout.horizon, self.model.search.cost);
-        let distances = self.model.distances((!is_primed).then_some((self.question.latent, self.question.goal)), plans)?;
+        let distances =
+            self.model.distances((!is_primed).then_some((self.question.latent, self.question.goal)), plans)?;
         let costs = distances.chunks(horizon).map(|steps| match cost {
             Cost::Last => steps[horizon - 1],
             Cost::Mean => steps.iter().sum::<f32>() / horizon as f32,
@@ -78,7 +79,8 @@ impl WorldModel {
         let doubt = (search.planner == Planner::Verify).then(|| self.doubt()).transpose()?;
         let is_settled = search.planner == Planner::Direct || doubt.is_some_and(|doubt| doubt <= search.unsure_above);
         let mut problem = Rolling { model: self, question, clipper, primed: 0 };
-        let found = (!is_settled).then(|| search.run(&mut problem, &start, question.seed, question.deadline)).transpose()?;
+        let found =
+            (!is_settled).then(|| search.run(&mut problem, &start, question.seed, question.deadline)).transpose()?;
         let actions = self.manifest.action.restore(found.as_ref().map_or(&start, |found| &found.plan));
         Ok(Plan { actions, doubt, search: found })
     }

@@ -19,7 +19,9 @@ pub struct Reach {
 
 impl Reach {
     pub fn new(arm: &Kinematics, limits: &Limits) -> Self {
-        let range = |axis: usize| arm.ranges().get(axis).map_or([0.0, limits.gripper_range], |range| [*range.start(), *range.end()]);
+        let range = |axis: usize| {
+            arm.ranges().get(axis).map_or([0.0, limits.gripper_range], |range| [*range.start(), *range.end()])
+        };
         let rate = f64::from(TICK_HZ);
         Self {
             ranges: std::array::from_fn(|axis| range(axis).map(|end| end as f32)),
@@ -57,7 +59,12 @@ impl Clipper {
     }
 
     /// For plans that begin as the arm goes from `before` to `now`.
-    pub fn new(actions: &ActionStatistics, robot: &RobotConvention, reach: &Reach, [before, now]: [&JointState; 2]) -> Self {
+    pub fn new(
+        actions: &ActionStatistics,
+        robot: &RobotConvention,
+        reach: &Reach,
+        [before, now]: [&JointState; 2],
+    ) -> Self {
         let axes = robot.columns().enumerate().map(|(column, (axis, unit))| {
             let (position, [low, high]) = (now.axes()[axis] as f32, reach.ranges[axis]);
             let [stride, change] = if axis < JOINTS { [reach.stride, reach.change] } else { [1.0, 2.0] };
@@ -85,7 +92,8 @@ impl Clipper {
             for ((value, axis), [position, step]) in action.iter_mut().zip(&self.axes).zip(&mut states) {
                 let origin = if axis.is_step { *position } else { 0.0 };
                 let wanted = origin + axis.offset + axis.scale * *value - *position;
-                let allowed = within(within(wanted, [*step - axis.change, *step + axis.change]), [-axis.stride, axis.stride]);
+                let allowed =
+                    within(within(wanted, [*step - axis.change, *step + axis.change]), [-axis.stride, axis.stride]);
                 let next = within(*position + allowed, axis.range);
                 (*value, *step, *position) = ((next - origin - axis.offset) / axis.scale, next - *position, next);
             }
@@ -108,9 +116,17 @@ mod tests {
         let random = &mut rand_pcg::Pcg64::seed_from_u64(0);
         for action in [ActionKind::Delta, ActionKind::Absolute].repeat(100) {
             let (order, signs) = (AXIS_NAMES.map(String::from).into(), vec![-1.0, 1.0, 1.0, 1.0, -1.0, 1.0, 1.0]);
-            let robot = RobotConvention { rate_hz: 10.0, action, order, signs, joint_unit: JointUnit::Deg, gripper_scale: 0.01 };
+            let robot = RobotConvention {
+                rate_hz: 10.0,
+                action,
+                order,
+                signs,
+                joint_unit: JointUnit::Deg,
+                gripper_scale: 0.01,
+            };
             let statistics = ActionStatistics { mean: vec![0.5; 7], std: vec![3.0; 7], low: None, high: None };
-            let mut pose = JointState { joints: arm.ranges().clone().map(|range| random.random_range(range)), gripper: 0.03 };
+            let mut pose =
+                JointState { joints: arm.ranges().clone().map(|range| random.random_range(range)), gripper: 0.03 };
             let clipper = Clipper::new(&statistics, &robot, &Reach::new(&arm, &limits), [&pose, &pose]);
             let mut plan = Vec::from_iter((0..7 * 25).map(|_| random.random_range(-3.0..3.0)));
             clipper.clip(&mut plan);

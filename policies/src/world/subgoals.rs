@@ -35,7 +35,9 @@ impl Route {
         let distance = |route: &Self| squared_distance(now, &route.latents[route.current]).sqrt();
         let here = distance(self);
         let (since, first) = *self.began.get_or_insert((tick, here));
-        if self.current + 1 < self.latents.len() && (here <= rule.share * first || tick.saturating_sub(since) >= rule.ticks) {
+        if self.current + 1 < self.latents.len()
+            && (here <= rule.share * first || tick.saturating_sub(since) >= rule.ticks)
+        {
             self.current += 1;
             self.began = Some((tick, distance(self)));
         }
@@ -49,8 +51,10 @@ mod tests {
 
     #[test]
     fn a_subgoal_is_left_when_it_is_near_or_overdue_and_the_goal_never() {
-        let (mut route, rule) = (Route::new(vec![vec![10.0], vec![20.0], vec![30.0]]), Switching { share: 0.3, ticks: 35 });
-        let steps = [(0, 0.0, 10.0), (1, 6.9, 10.0), (2, 7.1, 20.0), (36, 8.0, 20.0), (37, 8.0, 30.0), (99, 30.0, 30.0)];
+        let (mut route, rule) =
+            (Route::new(vec![vec![10.0], vec![20.0], vec![30.0]]), Switching { share: 0.3, ticks: 35 });
+        let steps =
+            [(0, 0.0, 10.0), (1, 6.9, 10.0), (2, 7.1, 20.0), (36, 8.0, 20.0), (37, 8.0, 30.0), (99, 30.0, 30.0)];
         for (tick, at, aim) in steps {
             assert_eq!(route.aim(&[at], tick, rule), [aim], "at tick {tick}");
         }

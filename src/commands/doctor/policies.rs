@@ -12,6 +12,7 @@ use chanter_trials::Planned;
 use super::{Checks, Status};
 use crate::attempt::Attempt;
 use crate::launch::PolicyKind;
+use crate::memory;
 use crate::monitor::Monitor;
 use crate::policy::{Loaded, probe, time};
 use crate::rig::{OpenCamera, Rig};
@@ -25,12 +26,15 @@ pub fn check(checks: &mut Checks, rig: &Rig, cameras: &mut [OpenCamera]) {
         PolicyKind::Learned { bundle, .. } => Some((index, name, setup, bundle)),
         PolicyKind::Expert { .. } => None,
     });
-    let distinct: HashMap<_, _> =
-        learned.clone().map(|(.., bundle)| (bundle.hash(), bundle.graph_sizes().collect::<Vec<_>>())).collect();
+    let distinct: HashMap<_, _> = learned
+        .clone()
+        .filter_map(|(_, _, setup, _)| setup.local_bundle())
+        .map(|bundle| (bundle.hash(), bundle.graph_sizes().collect::<Vec<_>>()))
+        .collect();
     let sizes = distinct.values().flatten().map(|bytes| *bytes as f64 / 1e9);
     let needed = sizes.clone().sum::<f64>() + sizes.fold(0.0, f64::max) * LOADING_COPIES;
     // Trying anyway could have the kernel kill this process, or a run beside it.
-    if let Some(available) = gigabytes("/proc/meminfo", "MemAvailable:").filter(|available| *available < needed) {
+    if let Some(available) = memory::gigabytes(memory::AVAILABLE).filter(|available| *available < needed) {
         let problem = format!("loading the bundles takes about {needed:.1} GB, and {available:.1} GB is available");
         return checks.add(
             "memory",
@@ -78,22 +82,23 @@ pub fn check(checks: &mut Checks, rig: &Rig, cameras: &mut [OpenCamera]) {
     let has_cameras = cameras.len() == launch.cameras.len();
     for (name, setup) in launch.policies.iter().filter(|_| has_cameras) {
         let (label, Some(novelty)) = (&format!("novelty {name}"), &setup.novelty) else { continue };
-        let Some(mut monitor) = checks.require(label, Monitor::load(&mut shelf, novelty, launch.jpeg_quality)) else { continue };
+        let Some(mut monitor) = checks.require(label, Monitor::load(&mut shelf, novelty, launch.jpeg_quality)) else {
+            continue;
+        };
         let (frames, began) = (probe(rig, cameras).observation.frames, Instant::now());
         let Some(reading) = checks.require(label, monitor.read(&frames)) else { continue };
-        let found = format!("the cameras' view reads {reading:.2}, in {:.0} ms", began.elapsed().as_secs_f64() * 1000.0);
+        let found =
+            format!("the cameras' view reads {reading:.2}, in {:.0} ms", began.elapsed().as_secs_f64() * 1000.0);
         match reading > 1.0 {
-            true => checks.add(label, Status::Warn, format!("{found}: unlike the training data. Check the scene and the cameras")),
+            true => checks.add(
+                label,
+                Status::Warn,
+                format!("{found}: unlike the training data. Check the scene and the cameras"),
+            ),
             false => checks.ok(label, found),
         }
     }
-    if let Some(resident) = gigabytes("/proc/self/status", "VmRSS:").filter(|_| !loaded.is_empty()) {
+    if let Some(resident) = memory::gigabytes(memory::RESIDENT).filter(|_| !loaded.is_empty()) {
         checks.ok("memory", format!("{resident:.2} GB with {} of {wanted} bundles loaded together", loaded.len()));
     }
-}
-
-/// A figure that the kernel gives in kB.
-fn gigabytes(file: &str, field: &str) -> Option<f64> {
-    let text = std::fs::read_to_string(file).ok()?;
-    Some(text.split_once(field)?.1.split_whitespace().next()?.parse::<f64>().ok()? * 1024.0 / 1e9)
 }

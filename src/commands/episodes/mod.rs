@@ -81,7 +81,9 @@ pub fn finished_episodes(path: &Path, may_unblind: bool) -> Result<Vec<About>> {
     let (scores, mut finished) = (Scores::open(&[path.into()], may_unblind)?, Vec::new());
     for episode in find(path)?.into_iter().filter(|episode| !is_discarded(episode)) {
         match scores.read(&episode) {
-            Ok(about) if about.quality.frames > 0 && !matches!(about.ending(), Ending::Incomplete | Ending::Fault) => finished.push(about),
+            Ok(about) if about.quality.frames > 0 && !matches!(about.ending(), Ending::Incomplete | Ending::Fault) => {
+                finished.push(about)
+            }
             Ok(_) => tracing::warn!("leaving out {}: it is cut short, or ended in a fault", episode.display()),
             Err(error) => tracing::warn!("leaving out {error}"),
         }
@@ -94,7 +96,8 @@ pub fn finished_episodes(path: &Path, may_unblind: bool) -> Result<Vec<About>> {
 
 pub fn camera_indices(about: &About, names: &[String]) -> Result<Vec<usize>, BadInput> {
     let index = |name: &String| {
-        let problem = || format!("{} has no camera `{name}`. Choose from {}", about.path.display(), about.cameras.join(", "));
+        let problem =
+            || format!("{} has no camera `{name}`. Choose from {}", about.path.display(), about.cameras.join(", "));
         about.cameras.iter().position(|own| own == name).ok_or_else(|| BadInput(problem()))
     };
     names.iter().map(index).collect()

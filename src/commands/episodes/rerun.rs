@@ -78,7 +78,11 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     }
     // Without goal images of its own, the episode's goal is where it ends.
     let goals = reader.goals.iter().zip(&last).map(|(goal, last)| goal.as_ref().unwrap_or(last).decode().map(Some));
-    let goal = Arc::new(Goal { images: goals.collect::<Result<_, _>>()?, instruction: reader.about.instruction, subgoals: Vec::new() });
+    let goal = Arc::new(Goal {
+        images: goals.collect::<Result<_, _>>()?,
+        instruction: reader.about.instruction,
+        subgoals: Vec::new(),
+    });
     let (Loaded::Learned(mut policy), description) = Loaded::load(&mut Shelf::default(), &setup)? else {
         unreachable!("it is a bundle")
     };

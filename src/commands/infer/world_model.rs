@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
 use chanter_policies::Shelf;
-use chanter_policies::planners::{Cost, Planner, Search};
+use chanter_policies::planners::{Planner, Search};
 use chanter_policies::world::{Manifest, Question, WorldModel};
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -23,6 +23,8 @@ struct Case {
     previous_actions: Actions,
     candidates: Option<Vec<Actions>>,
     planner: Option<Planner>,
+    samples: Option<u16>,
+    rounds: Option<usize>,
     #[serde(default)]
     seed: u64,
     #[serde(default, rename = "expected")]
@@ -38,13 +40,24 @@ pub fn infer(job: &Job, manifest: &Manifest) -> Result<Value> {
     }
     let (images, goal_images) = (job.read_images("images", &case.images)?, job.read_images("goal", &case.goal)?);
 
-    // One plan, run to its end, is the papers' setting.
-    let search = Search { cost: Cost::Last, ..Search::of(case.planner.unwrap_or(job.bundle.usual_planner())) };
+    let usual = job.bundle.usual_search(case.planner.unwrap_or(job.bundle.usual_planner()));
+    let search = Search {
+        rounds: case.rounds.unwrap_or(usual.rounds),
+        ..usual.with_samples(case.samples.map_or(usual.samples, usize::from))
+    };
+    search.check().map_err(|problem| job.refuse(problem))?;
     let (mut model, placement) = WorldModel::load(&mut Shelf::default(), &job.bundle, &job.options(), &search)?;
-    let (goal, previous) = (model.encode(&goal_images).map_err(|error| anyhow!(error))?, case.previous_actions.concat());
+    let (goal, previous) =
+        (model.encode(&goal_images).map_err(|error| anyhow!(error))?, case.previous_actions.concat());
     job.answer(&placement, || {
         let latent = model.encode(&images)?;
-        let plan = model.plan(&Question { latent: &latent, goal: &goal, previous: &previous, seed: case.seed, ..Default::default() })?;
+        let plan = model.plan(&Question {
+            latent: &latent,
+            goal: &goal,
+            previous: &previous,
+            seed: case.seed,
+            ..Default::default()
+        })?;
         let actions = Vec::from_iter(plan.actions.chunks(manifest.action_size()));
         let mut answer = json!({"actions": actions, "latent": latent, "goal_latent": goal, "diagnostics": plan});
         if case.candidates.is_some() {

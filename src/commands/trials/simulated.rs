@@ -10,8 +10,8 @@ use std::{fs, thread};
 use anyhow::{Result, bail};
 use chanter_drivers::sim::Judge;
 use chanter_episodes::Patience;
-use chanter_policies::Shelf;
 use chanter_policies::engine::Provider;
+use chanter_policies::{Bundle, Shelf};
 use chanter_runtime::{Fault, Stop, lockstep};
 use chanter_trials::{Entry, Planned, Schedule};
 use serde_json::json;
@@ -21,7 +21,7 @@ use super::study::{Study, Venue};
 use crate::attempt::Attempt;
 use crate::audience::{Audience, NOBODY};
 use crate::claim::Claim;
-use crate::launch::{Launch, PolicyKind};
+use crate::launch::{Launch, PolicySetup};
 use crate::monitor::Monitors;
 use crate::output::RunFolder;
 use crate::policy::{Description, Loaded};
@@ -92,10 +92,7 @@ pub fn run(venue: Venue<'_>, jobs: Option<usize>) -> Result<(Study<'_>, Result<(
 }
 
 fn usual_jobs(launch: &Launch, descriptions: &[Description]) -> usize {
-    let bundles = launch.policies.values().filter_map(|policy| match &policy.kind {
-        PolicyKind::Learned { bundle, .. } => Some(bundle.graph_sizes().sum::<u64>()),
-        PolicyKind::Expert { .. } => None,
-    });
+    let bundles = launch.policies.values().filter_map(PolicySetup::local_bundle).flat_map(Bundle::graph_sizes);
     let is_on_cpu =
         descriptions.iter().all(|description| description.provider.is_none_or(|provider| provider == Provider::Cpu));
     if is_on_cpu && bundles.sum::<u64>() < LARGE_BUNDLES {
@@ -140,7 +137,11 @@ impl<'a> Job<'a> {
     fn load(launch: &'a Launch) -> Result<Self> {
         let mut shelf = Shelf::default();
         let policies = launch.policies.values().map(|setup| Loaded::load(&mut shelf, &setup.without_deadline()));
-        Ok(Self { launch, policies: policies.collect::<Result<_, _>>()?, monitors: Monitors::load(launch, 0..launch.policies.len())? })
+        Ok(Self {
+            launch,
+            policies: policies.collect::<Result<_, _>>()?,
+            monitors: Monitors::load(launch, 0..launch.policies.len())?,
+        })
     }
 
     /// `None` if a stop cut it short, which is no result.
@@ -201,6 +202,7 @@ impl<'a> Job<'a> {
             _ if summary.stopped => return Ok(None),
             Some(Fault::Novel { .. }) => {}
             Some(fault) if fault.is_policys() => tracing::warn!("trial {number} is a failure: {fault}"),
+            Some(fault @ Fault::LinkLost(_)) => bail!("trial {number} is void: {fault}\nThe same command goes on"),
             Some(fault) => bail!("the simulated rig failed in trial {number}: {fault}"),
             None => {}
         }

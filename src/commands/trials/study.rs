@@ -44,6 +44,9 @@ pub fn design(launch: &Launch) -> Result<Design, BadInput> {
     // A bundle, a bank or a goal image may move, but not change.
     for (name, policy) in &launch.policies {
         if let PolicyKind::Learned { bundle, .. } = &policy.kind {
+            settings.retain(|key, _| {
+                ![format!("policies.{name}.server"), format!("policies.{name}.certificates")].contains(key)
+            });
             settings.insert(format!("policies.{name}.bundle"), json!(format!("SHA-256 {}", bundle.hash())));
         }
         if let Some(novelty) = &policy.novelty {

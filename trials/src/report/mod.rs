@@ -119,7 +119,18 @@ impl Report {
             .collect();
         let policies = names.into_iter().map(|name| Running::of(name, &history)).collect();
         let novelty = NoveltyResults::of(&history.trials, &results.cells);
-        Self { title: title.into(), history, folder, is_paired, stopping, results, pessimistic, milestones, novelty, policies }
+        Self {
+            title: title.into(),
+            history,
+            folder,
+            is_paired,
+            stopping,
+            results,
+            pessimistic,
+            milestones,
+            novelty,
+            policies,
+        }
     }
 
     pub fn to_json(&self) -> Value {

@@ -76,7 +76,14 @@ pub fn predictions(novelty: &NoveltyResults) -> Sheet {
         })
     };
     let rows = novelty.failure.iter().map(|one| {
-        [one.task.clone(), one.policy.clone(), format!("{:.2}", one.median), rate(&one.low), rate(&one.high), area(one.auroc)]
+        [
+            one.task.clone(),
+            one.policy.clone(),
+            format!("{:.2}", one.median),
+            rate(&one.low),
+            rate(&one.high),
+            area(one.auroc),
+        ]
     });
     sheet(["task", "policy", "split at", "successes, low novelty", "high novelty", "AUROC for failure"], rows)
 }

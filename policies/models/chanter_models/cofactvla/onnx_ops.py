@@ -61,7 +61,9 @@ class OnnxNetwork(Network[Node]):
 
     def op(self, kind: str, *inputs: Node | Sequence[int], dtype: torch.dtype | None = None, **attributes: Any) -> Node:
         nodes = [item if isinstance(item, Node) else self.constant(torch.tensor(item)) for item in inputs]
-        return Node(self, self.graph.node(kind, [node.name for node in nodes], **attributes)[0], dtype or nodes[0].dtype)
+        return Node(
+            self, self.graph.node(kind, [node.name for node in nodes], **attributes)[0], dtype or nodes[0].dtype
+        )
 
     def split(self, x: Node, widths: Sequence[int], axis: int = -1) -> list[Node]:
         names = self.graph.node("Split", [x.name, self.graph.constant(torch.tensor(widths))], len(widths), axis=axis)

@@ -23,7 +23,9 @@ ACTION_MLP = "Action_decoder."
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
     stored = read_saved(path, f"{path} is not a file of tensors from torch.save. Name a checkpoint of the authors'")
-    tensors = next((stored[key] for key in ("model", "module", "model_state_dict") if isinstance(stored.get(key), dict)), stored)
+    tensors = next(
+        (stored[key] for key in ("model", "module", "model_state_dict") if isinstance(stored.get(key), dict)), stored
+    )
     return {name.removeprefix("module."): tensor for name, tensor in tensors.items() if isinstance(tensor, Tensor)}
 
 
@@ -45,7 +47,10 @@ def measure(tensors: dict[str, Tensor]) -> Sizes:
     encoder, memory = "structure_encoder.ST_model", "content_fusion.content_memory.mamba_stack"
     mamba, inverse = f"{memory}.layers.0.mamba", ["stem.0", "down1", "down2", "down3", "down4", "head.0"]
     structure, features = shape("content_fusion.motion_encoder.output_proj.2")
-    (inner, state), (dynamics_width, latent_action) = tensors[f"{mamba}.A_log"].shape, shape("forward_dynamics.action_proj.0")
+    (inner, state), (dynamics_width, latent_action) = (
+        tensors[f"{mamba}.A_log"].shape,
+        shape("forward_dynamics.action_proj.0"),
+    )
     action_hidden, block_width = tensors.get(f"{ACTION_MLP}mapping.0.weight", torch.zeros(0, 0)).shape
     return Sizes(
         features=features,
@@ -65,12 +70,19 @@ def measure(tensors: dict[str, Tensor]) -> Sizes:
 
 
 def load_codec(path: Path, statistics: Path, features: int) -> DinoCodec:
-    refusal = f"{statistics} is not RAE's statistics file, with `mean` and `var` for {features} channels. Name that file"
+    refusal = (
+        f"{statistics} is not RAE's statistics file, with `mean` and `var` for {features} channels. Name that file"
+    )
     stored, vit = read_saved(statistics, refusal), load_dinov2(path).vit
     if vit.class_token.shape[-1] != features:
-        raise BadInput(f"{path} gives {vit.class_token.shape[-1]} channels, and the checkpoint takes {features}. Name its --codec")
+        raise BadInput(
+            f"{path} gives {vit.class_token.shape[-1]} channels, and the checkpoint takes {features}. Name its --codec"
+        )
     mean, variance = (stored.get(key) for key in ("mean", "var"))
-    if not isinstance(variance, Tensor) or variance.numel() not in (features, features * (vit.positions.shape[1] - vit.leading)):
+    if not isinstance(variance, Tensor) or variance.numel() not in (
+        features,
+        features * (vit.positions.shape[1] - vit.leading),
+    ):
         raise BadInput(refusal)
     mean = torch.zeros_like(variance) if mean is None else mean
     return DinoCodec(vit, *(values.float().reshape(features, -1).T for values in (mean, variance)))

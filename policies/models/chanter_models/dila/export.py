@@ -47,7 +47,7 @@ def export(policy: TrainedDila, folder: Path) -> None:
 
     def roll_out(start: Tensor, candidates: Tensor) -> list[Tensor]:
         reached = [start.reshape(structure)]
-        for action in model.latent_action(candidates).split(1, 1):
+        for action in torch.split(model.latent_action(candidates), 1, 1):
             reached.append(reached[-1] + model.forward_dynamics(reached[-1], action))
         return [one.flatten(1) for one in reached[1:]]
 
@@ -67,6 +67,8 @@ def export(policy: TrainedDila, folder: Path) -> None:
             "predict": Graph(one_step, ["next"], roll_out),
             "rollout": rollout_graph(latent, policy.horizon, sizes.block_width, roll_out, roll_out),
         }
-    cameras = camera_entries(policy.cameras, policy.image_size, "bicubic" if isinstance(codec, DinoCodec) else "bilinear")
+    cameras = camera_entries(
+        policy.cameras, policy.image_size, "bicubic" if isinstance(codec, DinoCodec) else "bilinear"
+    )
     layout = {"block": policy.block, "window": 1, "latent": latent, "missing_action": "raw_zero", "clip": policy.clip}
     write_bundle(folder, policy.manifest("dila", cameras, **layout), graphs)

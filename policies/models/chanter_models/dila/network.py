@@ -69,7 +69,9 @@ class FusionDecoder(nn.Module):
         width, of = sizes.features, sizes.fusion
 
         def layer() -> dict[int, nn.Module]:
-            attentions = [Attention(width, of.heads, of.head_width, context) for context in (None, width, sizes.content)]
+            attentions = [
+                Attention(width, of.heads, of.head_width, context) for context in (None, width, sizes.content)
+            ]
             return dict(enumerate([Neighbours(width), *attentions, feed_forward(width)]))
 
         self.spatial_rel_pos_bias = PositionBias(width, of.heads)
@@ -116,7 +118,9 @@ class InverseModel(nn.Module):
         for stage, blocks in enumerate((2, 2, 2, 1), 1):
             self.add_module(f"stage{stage}", nn.Sequential(*(ResidualBlock(widths[stage - 1]) for _ in range(blocks))))
             self.add_module(f"down{stage}", nn.Conv3d(widths[stage - 1], widths[stage], 3, (1, 2, 2), 1))
-        self.head = Numbered({0: nn.Linear(widths[-1], hidden), 1: nn.SiLU(), 3: nn.Linear(hidden, sizes.latent_action)})
+        self.head = Numbered(
+            {0: nn.Linear(widths[-1], hidden), 1: nn.SiLU(), 3: nn.Linear(hidden, sizes.latent_action)}
+        )
 
     def forward(self, changes: Tensor) -> Tensor:
         x = torch.unflatten(changes, 2, (math.isqrt(changes.shape[2]), -1)).movedim(-1, 1)
@@ -181,7 +185,10 @@ class Dila(nn.Module):
         self.content_fusion = ContentFusion(sizes)
         self.Inverse_model, self.forward_dynamics = InverseModel(sizes), ForwardModel(sizes)
         if sizes.block_width:
-            up, down = nn.Linear(sizes.block_width, sizes.action_hidden), nn.Linear(sizes.action_hidden, sizes.latent_action)
+            up, down = (
+                nn.Linear(sizes.block_width, sizes.action_hidden),
+                nn.Linear(sizes.action_hidden, sizes.latent_action),
+            )
             self.Action_decoder = nn.ModuleDict({"mapping": nn.Sequential(up, nn.SiLU(), down)})
 
     def split(self, features: Tensor) -> tuple[Tensor, Tensor]:

@@ -83,7 +83,9 @@ def loss_terms(model: Dila, codec: PatchCodec, batch: Batch, has_context: bool) 
 
 def train(dataset: Dataset, recipe: Recipe) -> TrainedDila:
     if len(dataset.cameras) != 1:
-        raise BadInput(f"DiLA sees through one camera, and these episodes have {dataset.cameras}. Choose with --cameras")
+        raise BadInput(
+            f"DiLA sees through one camera, and these episodes have {dataset.cameras}. Choose with --cameras"
+        )
     torch.manual_seed(recipe.seed)
     windows = Windows(dataset.episodes, CLIP, recipe.seed, recipe.device)
     codec = PatchCodec(windows.sample(CODEC_WINDOWS).images.flatten(0, 2), PATCHES_ACROSS, SMALL.features)

@@ -28,7 +28,17 @@ class VitLayer(nn.Module):
 class Vit(nn.Module):
     """The paper's encoder. Its feature is the class token."""
 
-    def __init__(self, image_size: int, patch: int, width: int, depth: int, heads: int, hidden: int, epsilon: float = 1e-12, registers: int = 0) -> None:
+    def __init__(
+        self,
+        image_size: int,
+        patch: int,
+        width: int,
+        depth: int,
+        heads: int,
+        hidden: int,
+        epsilon: float = 1e-12,
+        registers: int = 0,
+    ) -> None:
         super().__init__()
         # The tokens before the patches.
         self.leading = 1 + registers

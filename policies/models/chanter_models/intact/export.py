@@ -26,10 +26,17 @@ class TrainedPolicy(Trained):
     # The authors' Direct gives the window's older slots the block from one step too early. Their results were
     # measured that way, so their checkpoints keep it; the first block of a plan is the same either way.
     lagged_history: bool = False
+    # The doubt above which the `verify` planner searches, if the training data is known.
+    unsure_above: float | None = None
+
+
+def doubt(log_std: Tensor) -> Tensor:
+    """The geometric mean of the actor's standard deviations, which measures its entropy."""
+    return log_std.mean(-1).exp()
 
 
 def direct(policy: TrainedPolicy, model: WorldModel, latent: Tensor, goal: Tensor, previous: Tensor) -> list[Tensor]:
-    """The actor's plan, and the largest standard deviation that it gives any number of the first block."""
+    """The actor's plan, and its doubt about the first block."""
     assert model.actor
     window, embedded = model.sizes.window, model.embedder(previous)
     latents, steerings, answers = [latent], [model.predictor.steering(embedded)], []
@@ -44,7 +51,7 @@ def direct(policy: TrainedPolicy, model: WorldModel, latent: Tensor, goal: Tenso
         seen = torch.stack([*history, steering][-window:], dim=2)
         latents.append(model.predict(torch.stack(latents[-window:], dim=1), seen)[:, -1])
         steerings.append(steering)
-    return [torch.cat([mean for mean, _ in answers]), answers[0][1].amax(-1).exp()]
+    return [torch.cat([mean for mean, _ in answers]), doubt(answers[0][1])]
 
 
 def without_batch_norms(model: WorldModel) -> WorldModel:
@@ -59,7 +66,9 @@ def export(policy: TrainedPolicy, folder: Path) -> None:
     plain, sizes, image = policy.model.eval(), policy.model.sizes, [3, policy.image_size, policy.image_size]
     model, latent = without_batch_norms(plain), [1, sizes.latent]
     graphs = {
-        "encode": Graph({"images": [len(policy.cameras), *image]}, ["latent"], lambda views: [model.encode(views[None])]),
+        "encode": Graph(
+            {"images": [len(policy.cameras), *image]}, ["latent"], lambda views: [model.encode(views[None])]
+        ),
         "features": Graph({"image": [1, *image]}, ["mean_patch"], lambda view: model.encoder.with_mean_patch(view)[1:]),
         "predict": Graph(
             {"latents": [1, sizes.window, sizes.latent], "blocks": [1, sizes.window, sizes.block_width]},
@@ -74,4 +83,6 @@ def export(policy: TrainedPolicy, folder: Path) -> None:
         inputs = {"latent": latent, "goal": latent, "previous": [1, sizes.block_width]}
         graphs["direct"] = Graph(inputs, ["plan", "doubt"], partial(direct, policy, model))
     layout = {"block": BLOCK, "window": sizes.window, "latent": sizes.latent, "missing_action": policy.missing_action}
+    if policy.unsure_above:
+        layout["unsure_above"] = policy.unsure_above
     write_bundle(folder, policy.manifest("intact", camera_entries(policy.cameras, policy.image_size), **layout), graphs)

@@ -69,7 +69,7 @@ class PredictorLayer(nn.Module):
         parts = steering.chunk(6, dim=-1)
         query, key, value = self.qkv(self.attention_norm(steer(tokens, parts[0], parts[1] + 1))).chunk(3, dim=-1)
         tokens = tokens + parts[2] * self.merge(attend(query, key, value, self.heads, causal=True))
-        return tokens + parts[5] * self.mlp(steer(tokens, parts[3], parts[4] + 1))
+        return torch.add(tokens, parts[5] * self.mlp(steer(tokens, parts[3], parts[4] + 1)))
 
 
 class Predictor(nn.Module):
@@ -126,7 +126,9 @@ class WorldModel(nn.Module):
         return latents
 
     def encode_with_mean_patch(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        features, patches = (part.reshape(len(images), -1) for part in self.encoder.with_mean_patch(images.flatten(0, 1)))
+        features, patches = (
+            part.reshape(len(images), -1) for part in self.encoder.with_mean_patch(images.flatten(0, 1))
+        )
         return self.projector(features), patches
 
     def predict(self, latents: Tensor, steering: Tensor) -> Tensor:

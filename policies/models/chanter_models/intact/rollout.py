@@ -39,7 +39,9 @@ class Attention:
         self.keys.append(self.by_head(apart, self.key))
         self.values.append(self.by_head(apart, self.value))
         scores = torch.cat([(query * key).sum(-1, keepdim=True) for key in self.keys], -1)
-        shares = [scores.sigmoid()] if len(self.keys) == 1 else F.pad(scores, (1, 0)).softmax(-1).split(1, -1)[1:]
+        shares = (
+            [scores.sigmoid()] if len(self.keys) == 1 else torch.split(F.pad(scores, (1, 0)).softmax(-1), 1, -1)[1:]
+        )
         mixed, *others = (share * value for share, value in zip(shares, self.values, strict=True))
         return self.first[1] + F.linear(sum(others, mixed).flatten(1), self.merge)
 

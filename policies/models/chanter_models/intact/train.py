@@ -14,12 +14,14 @@ from ..robot import AXES, recorded_convention
 from ..training import Recipe, descend, hold_out
 from ..windows import BLOCK, Scale, Windows
 from .encoders import SmallCnn, Vit
-from .export import TrainedPolicy
+from .export import TrainedPolicy, doubt
 from .losses import WEIGHTS, Objective, loss_terms
 from .network import Sizes, WorldModel
 
 FEATURES = 96
 FRAMES = 8
+# The share of the training data on which the actor counts as sure, and the windows that tell.
+SURE, SURE_WINDOWS = 0.9, 128
 
 
 def small_model(recipe: Recipe, kind: str, cameras: int, has_actor: bool) -> WorldModel:
@@ -53,12 +55,34 @@ def train(dataset: Dataset, recipe: Recipe, encoder: str, objective: Objective, 
     descend(both, recipe, WEIGHTS, lambda: loss_terms(model, probe, windows.sample(recipe.batch), objective))
 
     trained = {"encoder": encoder, **asdict(objective), **asdict(recipe)}
-    source: dict[str, object] = {"found": "INTACT" if has_actor else "LeWM or ATLAS", "trained": trained, "episodes": len(episodes)}
+    source: dict[str, object] = {
+        "found": "INTACT" if has_actor else "LeWM or ATLAS",
+        "trained": trained,
+        "episodes": len(episodes),
+    }
     if held_out:
         errors = source["held_out_joint_error_deg"] = joint_errors(model, probe, held_out, windows.poses)
         print(f"joint angles read from the latents of unseen episodes are off by {errors} degrees RMS", file=sys.stderr)
     robot = recorded_convention(dataset.rate_hz)
-    return TrainedPolicy(dataset.cameras, recipe.image_size, windows.action_entry, source, robot, model=model)
+    return TrainedPolicy(
+        dataset.cameras,
+        recipe.image_size,
+        windows.action_entry,
+        source,
+        robot,
+        model=model,
+        unsure_above=usual_doubt(model, windows),
+    )
+
+
+@torch.no_grad()
+def usual_doubt(model: WorldModel, windows: Windows) -> float | None:
+    if not model.actor:
+        return None
+    batch = windows.sample(SURE_WINDOWS)
+    latents = torch.stack([model.encode(frame.cpu()) for frame in batch.images.unbind(1)], 1)
+    now, previous = latents[:, :-1], model.embedder(batch.previous.cpu())
+    return round(doubt(model.actor(now, latents[:, -1:] - now, previous)[1]).quantile(SURE).item(), 3)
 
 
 def joint_errors(model: WorldModel, probe: nn.Module, episodes: list[Episode], poses: Scale) -> list[float]:

@@ -94,7 +94,8 @@ pub fn run(venue: Venue<'_>) -> Result<(Study<'_>, Result<()>)> {
         RunFolder::continuing(study.folder.path().into()),
     );
     let session = Session::enable(&rig, (arm, envelope), cameras, audience, &folder)?;
-    let ending = Bench { study: &mut study, session, audience, panel, monitors, desk, header, frames: Vec::new() }.work();
+    let ending =
+        Bench { study: &mut study, session, audience, panel, monitors, desk, header, frames: Vec::new() }.work();
     Ok((study, ending))
 }
 

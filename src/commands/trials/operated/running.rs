@@ -70,6 +70,7 @@ impl Bench<'_, '_> {
             watch.see(tick, |tick| sinks.take(tick))
         });
 
+        attempt.policy.1.assign_blame(&mut summary);
         let mut entry = Entry {
             event: Event::Ended,
             novelty: watch.finish(&mut summary),
