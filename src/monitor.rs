@@ -157,7 +157,8 @@ impl Watch<'_> {
         match answer.recv_timeout(self.patience) {
             Ok(reading) => {
                 let novelty = *self.latest.insert(reading?);
-                let (tally, count) = self.tally.get_or_insert((Novelty { start: novelty, mean: 0.0, max: 0.0 }, 0.0));
+                let (tally, count) =
+                    self.tally.get_or_insert((Novelty { start: novelty, mean: 0.0, max: 0.0, held: false }, 0.0));
                 *count += 1.0;
                 (tally.mean, tally.max) = (tally.mean + (novelty - tally.mean) / *count, tally.max.max(novelty));
             }
@@ -172,6 +173,6 @@ impl Watch<'_> {
     /// Gives the summary the fault that ended the motion, if that was this monitor's.
     pub fn finish(self, summary: &mut Summary) -> Option<Novelty> {
         summary.fault = summary.fault.take().or(self.fault);
-        self.tally.map(|(tally, _)| tally)
+        self.tally.map(|(tally, _)| Novelty { held: matches!(summary.fault, Some(Fault::Novel { .. })), ..tally })
     }
 }

@@ -145,7 +145,16 @@ pub fn probe(rig: &Rig, cameras: &mut [OpenCamera]) -> Request {
         Arc::new(Goal { images: frames.iter().map(|frame| Some(frame.image.clone())).collect(), ..Goal::default() });
     let measured = rig.simulation.scene().layout.start;
     let observation = Observation { tick: 0, measured, frames };
-    Request { epoch: 0, seed: 0, goal, observation, executed: vec![measured], committed: Rows::new(), delay_ticks: 0 }
+    Request {
+        epoch: 0,
+        seed: 0,
+        goal,
+        observation,
+        executed: vec![measured],
+        committed: Rows::new(),
+        delay_ticks: 0,
+        abandoned: Default::default(),
+    }
 }
 
 /// The median of a few answers, which go nowhere.

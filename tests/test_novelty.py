@@ -56,7 +56,7 @@ def test_the_report_separates_conditions_and_its_figures_are_scipys(demos):
 
     readings = [state["novelty"] for state in Episode(Path("out", trials[0]["episode"])).states]
     assert trials[0]["novelty"] == pytest.approx(
-        {"start": readings[0], "mean": np.mean(readings), "max": max(readings)}
+        {"start": readings[0], "mean": np.mean(readings), "max": max(readings), "held": False}
     )
 
 
@@ -88,7 +88,8 @@ def test_a_reading_is_the_mean_distance_to_the_nearest_training_frames(demos):
 
 def test_above_its_limit_it_holds_the_arm_and_the_trial_is_a_failure(demos, wiretap):
     settings = {"policies.intact.novelty.hold_above": 3, "trials.layouts": 1}
-    chanter("trials", "demo.toml", "--out", "study", *monitored(demos, settings))
+    (failure,) = result("trials", "demo.toml", "--out", "study", *monitored(demos, settings))["novelty"]["failure"]
+    assert failure["held"] >= 2 and failure["auroc"] is failure["high"] is None
     trials = {trial["condition"]: trial for trial in ledger("study")}
     assert trials["standard"]["success"] and not trials["texture"]["success"] and trials["texture"]["ticks"] == 1
 

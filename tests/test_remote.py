@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from bad_link import SERVER, STATION, BadLink
-from harness import Episode, chanter, free_endpoint, ledger, outcomes, result, sets, wait_for, wait_for_ticks
+from harness import SCRIPTED, Episode, chanter, free_endpoint, ledger, outcomes, result, sets, wait_for, wait_for_ticks
 from studies import Page, address_of, events, write_blind_study
 from test_network import bound_addresses, client
 
@@ -87,17 +87,19 @@ def test_beyond_loopback_both_ends_need_certificates():
 def test_only_a_station_with_the_servers_own_certificates_is_served(serve):
     for folder in ("ours", "theirs"):
         chanter("certificates", folder, "127.0.0.1")
-    assert stat.S_IMODE(Path("ours/station/key.pem").stat().st_mode) == 0o600
+    assert stat.S_IMODE(Path("ours/station/station-key.pem").stat().st_mode) == 0o600
     assert "nothing is overwritten" in chanter("certificates", "ours", "127.0.0.1", status=2).stderr
     endpoint = serve(REACH, free_endpoint().replace("tcp", "tls"), "--certificates", "ours/server").endpoint
     assert result("run", "demo.toml", "--seconds", 0.5, *remote(endpoint, certificates="ours/station"))["fault"] is None
 
     # This one trusts the server, and the server does not trust it.
     shutil.copy("ours/station/authority.pem", "theirs/station")
+    flags = remote(endpoint, certificates="ours/server")
+    assert "Name the station folder" in chanter("run", "demo.toml", *flags, status=2).stderr
+    for name in ("", "-key"):
+        shutil.copy(f"ours/server/server{name}.pem", f"ours/server/station{name}.pem")
     for folder in ("theirs/station", "ours/server"):
-        assert (
-            "cannot be reached" in chanter("run", "demo.toml", *remote(endpoint, certificates=folder), status=1).stderr
-        )
+        assert "TLS failed" in chanter("run", "demo.toml", *remote(endpoint, certificates=folder), status=1).stderr
 
 
 def test_another_client_can_neither_overhear_nor_answer_nor_upset_the_server(serve):
@@ -146,6 +148,35 @@ def test_a_slow_model_is_the_policys_fault(serve):
     errors = chanter("run", "demo.toml", "--out", "out", *remote(serve().endpoint, **slow), status=1).stderr
     assert "the policy gave no answer in 2000 ms" in errors
     assert len({tuple(state["executed"]["joints"]) for state in Episode("out/episode.mcap").states[:-1]}) == 1
+
+
+def test_waiting_behind_another_station_is_no_failure_and_its_search_ends_with_it(serve, start):
+    server, endless = serve(), {"planner": "cem", "samples": 4096, "rounds": 1000}
+    process = start("run", "demo.toml", "--out", "out", *remote(server.endpoint))
+    wait_for_ticks("out/episode.mcap")
+    other = start("trials", "demo.toml", "--jobs", 1, *remote(server.endpoint, **endless))
+    assert "busy with other stations" in process.communicate()[1]
+    other.kill()
+    assert result("run", "demo.toml", "--seconds", 0.5, *remote(server.endpoint))["inference_ms"]["max"] > 0
+
+
+def test_a_simulated_study_reports_the_trial_that_a_lost_server_voided(serve, start):
+    server = serve()
+    command = ["trials", "demo.toml", "--out", "out", "--jobs", 1, "--set=trials.layouts=3", *remote(server.endpoint)]
+    process = start(*command)
+    wait_for(lambda: Path("out/trials.jsonl").exists() and ledger("out"), "a trial")
+    server.kill()
+    assert "is void" in process.communicate()[1] and process.returncode == 1
+
+    # Without it, only what needs the policy is refused.
+    Path("served.toml").write_text(Path("teleop.toml").read_text() + f'\n[policies.mine]\nserver = "{server.endpoint}"')
+    chanter("teleop", "served.toml", "--episodes", 1, *sets(SCRIPTED))
+    checks = result("doctor", "served.toml", *sets(), status=1)["checks"]
+    assert checks[0]["name"] == "server" and "cannot be reached" in checks[0]["detail"] and len(checks) > 5
+
+    serve(REACH, server.endpoint)
+    report = result(*command)
+    assert report["trials"] == 15 and len(report["voids"]) == 1
 
 
 @pytest.mark.all

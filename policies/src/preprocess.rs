@@ -6,6 +6,8 @@ use fast_image_resize::pixels::U8x3;
 use fast_image_resize::{FilterType, ImageView, ResizeAlg, ResizeOptions, Resizer};
 use serde::Deserialize;
 
+use crate::engine::Workspace;
+
 /// The whole frame is resized with an antialiased filter, scaled to 0..1, then standardised.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,11 +30,6 @@ enum Filter {
 }
 
 impl CameraInput {
-    /// The numbers in its three planes.
-    pub(crate) fn length(&self) -> usize {
-        3 * self.width as usize * self.height as usize
-    }
-
     pub(crate) fn check(cameras: &[Self]) -> Result<(), &'static str> {
         let sound = !cameras.is_empty() && cameras.iter().flat_map(|camera| camera.std).all(|spread| spread > 0.0);
         sound.then_some(()).ok_or("it needs a camera, with a standard deviation above zero for each colour")
@@ -50,13 +47,13 @@ pub struct Preprocessor {
     options: ResizeOptions,
     resizer: Resizer,
     resized: TypedImage<'static, U8x3>,
-    /// The input for each level of each channel.
-    levels: [[f32; 256]; 3],
+    /// For each channel, an input is its level times the first of these, plus the second.
+    lines: [[f32; 2]; 3],
 }
 
 impl Preprocessor {
     pub fn new(camera: &CameraInput) -> Self {
-        let standardise = |channel: usize, level| (level as f32 / 255.0 - camera.mean[channel]) / camera.std[channel];
+        let line = |channel: usize| [1.0 / 255.0, -camera.mean[channel]].map(|value| value / camera.std[channel]);
         let filter = match camera.filter {
             Filter::Bilinear => FilterType::Bilinear,
             Filter::Bicubic => FilterType::CatmullRom,
@@ -65,7 +62,7 @@ impl Preprocessor {
             options: ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter)),
             resizer: Resizer::new(),
             resized: TypedImage::new(camera.width, camera.height),
-            levels: std::array::from_fn(|channel| std::array::from_fn(|level| standardise(channel, level))),
+            lines: std::array::from_fn(line),
         }
     }
 
@@ -82,15 +79,32 @@ impl Preprocessor {
         Ok(Image { width: self.resized.width(), height: self.resized.height(), rgb })
     }
 
-    /// Writes three planes: red, green, blue.
-    pub(crate) fn fill(&mut self, image: &Image, planes: &mut [f32]) -> Result<(), PolicyError> {
-        self.resize(image)?;
-        let pixels = self.resized.pixels();
-        for (channel, plane) in planes.chunks_mut(pixels.len()).enumerate() {
-            for (input, pixel) in plane.iter_mut().zip(pixels) {
-                *input = self.levels[channel][usize::from(pixel.0[channel])];
+    /// Writes each image as three planes: red, green, blue. With no image, the tensor's size is still checked.
+    pub(crate) fn write<'a>(
+        all: &mut [Self],
+        images: impl IntoIterator<Item = &'a Image>,
+        workspace: &mut Workspace,
+        tensor: &str,
+    ) -> Result<(), PolicyError> {
+        let length = all.iter().map(|one| 3 * one.resized.pixels().len()).sum();
+        workspace.fill(tensor, length, |mut room| {
+            for (one, image) in all.iter_mut().zip(images) {
+                one.resize(image)?;
+                let planes = room.split_off_mut(..3 * one.resized.pixels().len()).expect("the length is their sum");
+                to_planes(one.resized.pixels(), one.lines, planes);
             }
-        }
-        Ok(())
+            room.fill(0.0);
+            Ok(())
+        })
+    }
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn to_planes(pixels: &[U8x3], lines: [[f32; 2]; 3], planes: &mut [f32]) {
+    let (red, rest) = planes.split_at_mut(pixels.len());
+    let (green, blue) = rest.split_at_mut(pixels.len());
+    for (((pixel, red), green), blue) in pixels.iter().zip(red).zip(green).zip(blue) {
+        let input = |channel: usize| f32::from(pixel.0[channel]) * lines[channel][0] + lines[channel][1];
+        (*red, *green, *blue) = (input(0), input(1), input(2));
     }
 }

@@ -67,7 +67,7 @@ pub enum Fault {
     #[error("the novelty monitor failed: {0}. Check it with `chanter doctor`.")]
     Monitor(Arc<str>),
 
-    #[error("the link to the policy's server is lost: {0}. Check the network, and that `chanter serve` is running.")]
+    #[error("the link to the policy's server is lost: {0}. Check the server and the network.")]
     LinkLost(Arc<str>),
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use arrayvec::ArrayVec;
 use serde::Serialize;
 
-use crate::{Fault, Frame, Image, JointState};
+use crate::{Fault, Frame, Image, JointState, Stop};
 
 /// Ten seconds of motion. Rows are stored inline so that the servo never frees memory.
 pub const MAX_ROWS: usize = 100;
@@ -49,6 +49,8 @@ pub struct Request {
     pub committed: Rows,
     /// How many of the answer's rows will be past when it lands, going by the previous answer.
     pub delay_ticks: usize,
+    /// Nobody waits for the answer any more, so a long search may give up.
+    pub abandoned: Stop,
 }
 
 impl Request {

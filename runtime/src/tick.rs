@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::servo::{ServoLinks, ServoReport};
 use crate::{
     ActionChunk, Assignment, Camera, Control, Diagnostics, Fault, Interventions, JointState, Mode, Observation, Pacing,
-    Request, Rows, TICK_PERIOD, Time, seed,
+    Request, Rows, Stop, TICK_PERIOD, Time, seed,
 };
 
 /// The executed poses that a request carries.
@@ -208,6 +208,7 @@ impl<'a> Tick<'a> {
             executed: self.executed.iter().copied().collect(),
             committed: self.committed(observation.tick),
             delay_ticks: self.delay_ticks,
+            abandoned: Stop::default(),
             observation,
         }
     }

@@ -50,7 +50,7 @@ fn is_usb_port(text: &str) -> bool {
 }
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let (launch, user) = (&arguments.launch.read()?, &arguments.user);
+    let (launch, user) = (&arguments.launch.read_offline()?, &arguments.user);
     let folder = RunFolder::choose(Some(&arguments.out), &launch.path)?;
     let (rule, bus) = udev_rule(launch, arguments)?;
     let limits = format!(

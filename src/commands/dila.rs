@@ -150,7 +150,7 @@ impl Job {
             [axis.to_string(), score.map_or("did not move".into(), |score| format!("{score:.3}"))]
         };
         let rows = Vec::from_iter(
-            [["axis".into(), "R² of a linear probe, on unseen frames".into()]]
+            [["axis".into(), "R² on unseen frames (0 or less: not held in the latent actions)".into()]]
                 .into_iter()
                 .chain(AXIS_NAMES.iter().zip(&scores).map(row)),
         );

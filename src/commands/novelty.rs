@@ -12,6 +12,7 @@ use chanter_policies::engine::Options;
 use chanter_policies::novelty::{self, Bank, Features};
 use chanter_policies::{Bundle, Shelf};
 use chanter_runtime::Image;
+use indexmap::IndexSet;
 use serde_json::json;
 
 use super::engine::EngineArguments;
@@ -124,7 +125,8 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     }
     let own = Vec::from_iter(bundle.manifest().cameras().into_iter().map(String::from));
     let usual = if camera_indices(&episodes[0], &own).is_ok() { &own } else { &episodes[0].cameras };
-    let cameras = if arguments.cameras.is_empty() { usual } else { &arguments.cameras };
+    let asked = Vec::from_iter(IndexSet::<String>::from_iter(arguments.cameras.clone()));
+    let cameras = if asked.is_empty() { usual } else { &asked };
     episodes.iter().try_for_each(|about| camera_indices(about, cameras).map(drop))?;
     // Before the work, which may take hours.
     let cannot_write = || format!("cannot write {}; name a file in a folder that can be written", path.display());

@@ -169,7 +169,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let episode = sinks.finish(&report, summary.fault.is_some());
     report["episode"] = json!(episode.as_ref().ok());
     let saved = folder.write_json("run.json", &report);
-    let novelty = novelty.map(|Novelty { start, mean, max }| {
+    let novelty = novelty.map(|Novelty { start, mean, max, .. }| {
         format!("novelty         start {start:.2}  mean {mean:.2}  max {max:.2}\n")
     });
     let ending = format!(

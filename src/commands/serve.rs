@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use chanter_network::remote::{Address, Server, write_certificates};
+use chanter_network::remote::{Address, End, Server, write_certificates};
 use chanter_policies::{Bundle, Setup, Shelf, preload};
 use serde_json::json;
 
@@ -48,8 +48,7 @@ fn host(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let address =
-        Address::new(&arguments.listen, arguments.certificates.as_deref(), "--certificates").map_err(BadInput)?;
+    let address = Address::new(End::Server, &arguments.listen, arguments.certificates.as_deref()).map_err(BadInput)?;
     let (bundle, options) = (Bundle::open(&arguments.bundle, Path::new(""))?, arguments.engine.options());
     let shelf = &mut Shelf::default();
     let placement = preload(shelf, &bundle, &options)?;

@@ -70,7 +70,7 @@ impl ArmArguments {
 fn resolve(source: &Source, trim: impl Fn(&mut DeTable)) -> Parsed<Launch> {
     let mut table = source.parse()?;
     trim(&mut table);
-    Launch::resolve(source, &table)
+    Launch::resolve(source, &table, false)
 }
 
 fn keep_arm(table: &mut DeTable) {

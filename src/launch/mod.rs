@@ -100,6 +100,12 @@ impl LaunchArguments {
     pub fn read(&self) -> Parsed<Launch> {
         Launch::parse(&Source::read(&self.launch, &self.set)?)
     }
+
+    /// For a command that runs no policy, and so works while a policy's server is down.
+    pub fn read_offline(&self) -> Parsed<Launch> {
+        let source = Source::read(&self.launch, &self.set)?;
+        Launch::resolve(&source, &source.parse()?, false)
+    }
 }
 
 impl Launch {
@@ -109,10 +115,10 @@ impl Launch {
     }
 
     fn parse(source: &Source) -> Parsed<Self> {
-        Self::resolve(source, &source.parse()?)
+        Self::resolve(source, &source.parse()?, true)
     }
 
-    fn resolve<'a>(source: &'a Source, table: &'a toml::de::DeTable<'a>) -> Parsed<Self> {
+    fn resolve<'a>(source: &'a Source, table: &'a toml::de::DeTable<'a>, asks_servers: bool) -> Parsed<Self> {
         let root = Section::root(source, table, KEYS)?;
 
         let limits = hardware::limits(&root)?;
@@ -127,6 +133,8 @@ impl Launch {
             cameras: &cameras,
             arm: Kinematics::new(arm.model, JointZero::Current),
             limits: &limits,
+            has_subgoals: tasks.values().any(|task| !task.subgoals.is_empty()),
+            asks_servers,
             instructions: told.collect::<BTreeSet<_>>().into_iter().collect(),
         };
         let policies = policy::policies(&root, &surroundings)?;

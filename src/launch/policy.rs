@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use chanter_network::remote::{Address, Link};
+use chanter_network::remote::{Address, End, Link};
 use chanter_policies::cofactvla::{self, Choices, Guidance, Settings};
 use chanter_policies::engine::{Options, Provider};
 use chanter_policies::planners::Planner;
@@ -51,13 +51,17 @@ pub struct Surroundings<'a> {
     pub arm: Kinematics,
     pub limits: &'a Limits,
     pub instructions: Arc<[String]>,
+    pub has_subgoals: bool,
+    /// Otherwise a policy that only its server can describe is left out.
+    pub asks_servers: bool,
 }
 
 pub fn policies(root: &Section, rig: &Surroundings) -> Parsed<IndexMap<String, PolicySetup>> {
     static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| {
         [&["bundle", "delay_ms", "timeout_ms", "noise", "novelty"], LEARNED_KEYS, VLA_KEYS, &planner::keys()].concat()
     });
-    let policies = root.named("policies", &KEYS)?.into_iter().map(|(name, policy)| {
+    let is_wanted = |(_, policy): &(_, Section)| rig.asks_servers || policy.has("bundle") || !policy.has("server");
+    let policies = root.named("policies", &KEYS)?.into_iter().filter(is_wanted).map(|(name, policy)| {
         let kind = match policy.text("bundle")? {
             Some(EXPERT) => {
                 policy.forbid(&[LEARNED_KEYS, VLA_KEYS, &planner::keys()].concat(), EXPERT)?;
@@ -109,7 +113,7 @@ fn server(policy: &Section) -> Parsed<Option<Arc<Link>>> {
         return policy.forbid(&["certificates"], "a policy without a server").map(|()| None);
     };
     let certificates = policy.text("certificates")?.map(|folder| policy.base_of("certificates").join(folder));
-    let address = Address::new(endpoint, certificates.as_deref(), "certificates");
+    let address = Address::new(End::Station, endpoint, certificates.as_deref());
     address.map(|address| Some(Arc::new(Link::to(address)))).map_err(|problem| policy.error_at("server", &problem))
 }
 
@@ -152,6 +156,9 @@ fn learned(policy: &Section, reference: Option<&str>, rig: &Surroundings) -> Par
         }
         _ => {
             policy.forbid(VLA_KEYS, "a world model")?;
+            if !rig.has_subgoals {
+                policy.forbid(&["subgoal_share", "subgoal_seconds"], "tasks without subgoals")?;
+            }
             Method::Goal(planner::goal_setup(policy, &bundle, Reach::new(&rig.arm, rig.limits))?)
         }
     };

@@ -13,6 +13,8 @@ pub struct Novelty {
     pub start: f32,
     pub mean: f32,
     pub max: f32,
+    /// The monitor ended the trial.
+    pub held: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -40,6 +42,8 @@ pub struct Prediction {
     pub task: String,
     pub policy: String,
     pub median: f64,
+    /// Trials that the monitor ended. If there are any, novelty caused failures, and the rest is `None`.
+    pub held: usize,
     /// Up to the median, and above it.
     pub low: Option<Half>,
     pub high: Option<Half>,
@@ -54,7 +58,7 @@ pub struct NoveltyResults {
 }
 
 /// Each trial's novelty and success.
-type Readings = Vec<(f64, bool)>;
+type Readings = Vec<(Novelty, bool)>;
 
 impl NoveltyResults {
     /// In the order of `cells`.
@@ -63,7 +67,7 @@ impl NoveltyResults {
             cells.iter().map(|cell| ([&cell.task, &cell.condition, &cell.policy], Vec::new())).collect();
         for entry in trials {
             let readings = &mut by_cell[&[&entry.task, &entry.condition, &entry.policy]];
-            readings.extend(entry.novelty.map(|novelty| (novelty.start.into(), entry.success)));
+            readings.extend(entry.novelty.map(|novelty| (novelty, entry.success)));
         }
         by_cell.retain(|_, readings| !readings.is_empty());
 
@@ -92,16 +96,17 @@ impl NoveltyResults {
 }
 
 fn novelties(readings: &Readings, is_wanted: impl Fn(bool) -> bool) -> Vec<f64> {
-    readings.iter().filter(|(_, success)| is_wanted(*success)).map(|(novelty, _)| *novelty).collect()
+    readings.iter().filter(|(_, success)| is_wanted(*success)).map(|(novelty, _)| novelty.start.into()).collect()
 }
 
 fn predict(task: &str, policy: &str, readings: &Readings) -> Prediction {
-    let median = quantile(readings.iter().map(|(novelty, _)| *novelty), 0.5).unwrap_or_default();
+    let median = quantile(novelties(readings, |_| true).into_iter(), 0.5).unwrap_or_default();
+    let held = readings.iter().filter(|(novelty, _)| novelty.held).count();
     let [low, high] = [false, true].map(|is_high| {
-        let half = readings.iter().filter(|(novelty, _)| (*novelty > median) == is_high);
+        let half = readings.iter().filter(|(novelty, _)| (f64::from(novelty.start) > median) == is_high);
         let (trials, successes) = (half.clone().count() as u64, half.filter(|(_, success)| *success).count() as u64);
-        (trials > 0).then(|| Half { successes, trials, interval: wilson(successes, trials) })
+        (trials > 0 && held == 0).then(|| Half { successes, trials, interval: wilson(successes, trials) })
     });
     let auroc = auroc(&novelties(readings, |success| !success), &novelties(readings, |success| success));
-    Prediction { task: task.into(), policy: policy.into(), median, low, high, auroc }
+    Prediction { task: task.into(), policy: policy.into(), median, held, low, high, auroc: auroc.filter(|_| held == 0) }
 }

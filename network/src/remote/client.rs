@@ -1,7 +1,7 @@
 //! The station's side. Pings run beside each request, so that a lost link is told from a slow model.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -13,8 +13,8 @@ use zenoh::query::{ConsolidationMode, Reply};
 use zenoh::session::SessionGetBuilder;
 
 use super::Address;
-use super::messages::{Answer, KEY, Message, Question, pack, unpack};
-use crate::session::{Role, cause};
+use super::messages::{Answer, KEY, Message, Question, Work, pack, unpack};
+use crate::session::cause;
 
 const PING_PERIOD: Duration = Duration::from_millis(100);
 /// Without an answer to a ping for this long, the link is lost. TCP needs some of it to resend a packet twice.
@@ -43,9 +43,9 @@ struct Pulse {
     heard: Instant,
     /// Why the server would not answer a ping.
     refusal: Option<String>,
-    /// The number of the latest request, and the model's time on it as far as the pings have told.
+    /// The number of the latest request, and what the pings have told of it.
     request: u64,
-    worked: Duration,
+    work: Option<Work>,
 }
 
 /// One of the policy's cameras: its index among the station's, and how to make its images no larger than need be.
@@ -75,9 +75,8 @@ impl Link {
         images: Vec<Image>,
         limit: Duration,
     ) -> Result<SessionGetBuilder<'_, 'static, zenoh::handlers::DefaultHandler>, String> {
-        let session = self.session.get_or_init(|| self.address.open(Role::Connect, json!({}))).as_ref().map_err(|_| {
-            "it cannot be reached. Check that `chanter serve` is running there, and that the certificates at both ends were made together, for this host"
-        })?;
+        let open = || self.address.open(json!({})).map_err(|_| self.address.why_not_connected());
+        let session = self.session.get_or_init(open).as_ref()?;
         Ok(session.get(KEY).payload(pack(message, images)?).consolidation(ConsolidationMode::None).timeout(limit))
     }
 
@@ -91,7 +90,10 @@ impl Link {
     ) -> Result<T, String> {
         let replies = self.query(message, images, limit)?.wait().map_err(|error| cause(&error))?;
         loop {
-            match replies.recv_timeout(PING_PERIOD).map_err(|_| "no policy server of this release answered")? {
+            match replies
+                .recv_timeout(PING_PERIOD)
+                .map_err(|_| "no server answered; it has ended, or is of another release")?
+            {
                 Some(reply) => return decode(reply),
                 None => is_alive()?,
             }
@@ -111,11 +113,16 @@ impl Link {
         views: Vec<View>,
     ) -> Result<(RemotePolicy, String), String> {
         let id = [(); 2].into_iter().fold(0, |id, ()| id << 64 | u128::from(RandomState::new().hash_one(())));
+        let (asked, told) = (Instant::now(), Once::new());
+        let wait = || {
+            if asked.elapsed() > SILENCE {
+                told.call_once(|| tracing::info!("waiting for the server, which is loading the policy or is busy"));
+            }
+            Ok(())
+        };
         let how =
-            self.ask(&Message::Join { station: id, bundle_hash: bundle_hash.into(), setup }, Vec::new(), LONG, || {
-                Ok(())
-            })?;
-        let pulse = Pulse { heard: Instant::now(), refusal: None, request: 0, worked: Duration::ZERO };
+            self.ask(&Message::Join { station: id, bundle_hash: bundle_hash.into(), setup }, Vec::new(), LONG, wait)?;
+        let pulse = Pulse { heard: Instant::now(), refusal: None, request: 0, work: None };
         let station = Arc::new(Station { id, pulse: pulse.into() });
         *self.latest.lock().expect("nothing panics with it") = Arc::downgrade(&station);
         let (link, pinged) = (self.clone(), Arc::downgrade(&station));
@@ -133,33 +140,39 @@ impl Link {
         let station = Arc::downgrade(&station);
         let hear = move |reply: Reply| {
             let Some(station) = station.upgrade().filter(|_| reply.result().is_ok()) else { return };
-            let (work, pulse) = (decode::<Option<(u64, Duration)>>(reply), &mut *station.pulse());
+            let (work, pulse) = (decode::<Option<Work>>(reply), &mut *station.pulse());
             (pulse.heard, pulse.refusal) = (Instant::now(), work.clone().err());
-            pulse.worked = work
-                .ok()
-                .flatten()
-                .filter(|(request, _)| *request == pulse.request)
-                .map_or(pulse.worked, |(_, worked)| worked);
+            pulse.work = work.ok().flatten().filter(|work| work.request == pulse.request);
         };
         query.callback(hear).wait().ok();
     }
 
-    /// A timeout is the model's fault only if the model itself used most of the time.
+    /// A timeout is the model's fault only if the model alone would have overrun.
     pub fn blame(&self, fault: Fault) -> Fault {
         let station = self.latest.lock().expect("nothing panics with it").upgrade();
         let (Fault::PolicyTimeout(timeout), Some(station)) = (&fault, station) else { return fault };
         // The arm is holding by now, so there is time to hear the server's account.
         let since = Instant::now();
-        while station.pulse().worked < *timeout / 2 && since.elapsed() < SILENCE {
+        let problem = loop {
             thread::sleep(PING_PERIOD / 4);
-        }
-        let worked = station.pulse().worked;
-        if worked >= *timeout / 2 {
-            return fault;
-        }
-        let problem =
-            format!("no answer came in {} ms, of which the model took {}", timeout.as_millis(), worked.as_millis());
-        Fault::LinkLost(station.is_alive().err().unwrap_or(problem).into())
+            let (alive, Pulse { work, heard, .. }) = (station.is_alive(), &*station.pulse());
+            match (work, alive) {
+                (Some(work), _) if work.took >= *timeout => return fault,
+                (_, Err(problem)) => break problem,
+                (Some(Work { took, is_done: true, .. }), _) => {
+                    break format!(
+                        "the model took {} ms, and the network or other stations the rest of the {}",
+                        took.as_millis(),
+                        timeout.as_millis()
+                    );
+                }
+                (None, _) if *heard > since => {
+                    break "the server is busy with other stations, or the network is too slow".into();
+                }
+                _ => {}
+            }
+        };
+        Fault::LinkLost(problem.into())
     }
 }
 
@@ -198,7 +211,7 @@ impl Policy for RemotePolicy {
         let frames = self.views.iter_mut().map(|(camera, shrink)| shrink(&request.observation.frames[*camera].image));
         let number = {
             let mut pulse = self.station.pulse();
-            (pulse.request, pulse.worked) = (pulse.request + 1, Duration::ZERO);
+            (pulse.request, pulse.work) = (pulse.request + 1, None);
             pulse.request
         };
         let (question, images) = Question::new(number, request, frames.collect::<Result<_, _>>()?, goal);

@@ -1,6 +1,7 @@
 //! What a station and a server say to each other. A reply is a `Result` whose error is text.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use chanter_runtime::{Frame, Goal, Image, JointState, MAX_ROWS, Observation, Request, Rows, Time};
 use serde::{Deserialize, Serialize};
@@ -26,13 +27,21 @@ pub enum Message {
         station: u128,
         question: Question,
     },
-    /// For the time that the model has spent on the station's latest request, so far or in all.
+    /// For the [`Work`] on the station's latest request that was begun, if there is one.
     Ping {
         station: u128,
     },
     Leave {
         station: u128,
     },
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Work {
+    pub request: u64,
+    /// The model's time, so far or in all.
+    pub took: Duration,
+    pub is_done: bool,
 }
 
 /// An image's width and height. Its pixels follow the message, so that they need not be copied into it.
@@ -145,6 +154,7 @@ impl Question {
             executed: Some(self.executed).filter(|poses| (1..=MAX_ROWS).contains(&poses.len()))?,
             committed: Rows::try_from(&self.committed[..]).ok()?,
             delay_ticks: self.delay_ticks.min(MAX_ROWS),
+            abandoned: Default::default(),
         })
     }
 }
@@ -188,6 +198,7 @@ mod tests {
                 executed: vec![pose; random.random_range(1..33)],
                 committed: std::iter::repeat_n(pose, random.random_range(0..=MAX_ROWS)).collect(),
                 delay_ticks: random.random_range(0..50),
+                abandoned: Default::default(),
             };
             let (question, images) = Question::new(1, &sent, frames, Some(goal()));
             let mut bytes = pack(&question, images).unwrap().to_bytes().into_owned();

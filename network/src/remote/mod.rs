@@ -10,6 +10,6 @@ mod messages;
 mod server;
 
 pub use address::Address;
-pub use certificates::write_certificates;
+pub use certificates::{End, write_certificates};
 pub use client::{Link, RemotePolicy, View};
 pub use server::{Loader, Server};

@@ -16,7 +16,7 @@ mod settings;
 mod vocabulary;
 
 pub use flow::{Committed, RTC_HORIZON};
-pub(crate) use letterbox::letterbox;
+pub(crate) use letterbox::write_views;
 pub use manifest::{Manifest, Method, Precision};
 pub use model::{Chunk, Query, Vla};
 pub use policy::VlaPolicy;

@@ -10,9 +10,8 @@ use rand_pcg::Pcg64;
 use serde::Serialize;
 
 use super::ccr::{self, Eigenvalues};
-use super::letterbox::letterbox;
 use super::packing::Packing;
-use super::{Committed, Manifest, Settings, Vocabulary, flow};
+use super::{Committed, Manifest, Settings, Vocabulary, flow, write_views};
 use crate::engine::{Call, Graphs, Options, Placement, Workspace};
 use crate::{Bundle, LoadError, Shelf, stages};
 
@@ -57,7 +56,6 @@ pub struct Vla {
     expert: Call,
     /// What time does to the expert's norms at each step, worked out once.
     modulations: Vec<Vec<f32>>,
-    views: Vec<f32>,
     text: Vec<f32>,
 }
 
@@ -135,9 +133,8 @@ impl Vla {
         workspace.write("order", &packing.positions())?;
         workspace.write("positions", &packing.positions())?;
         workspace.write("row_groups", &packing.row_groups())?;
-        let views = vec![0.0; manifest.cameras.len() * 3 * sizes.image * sizes.image];
         let text = vec![0.0; packing.text_tokens * sizes.width];
-        Ok(Self { manifest, settings, vocabulary, packing, workspace, prefix, expert, modulations, views, text })
+        Ok(Self { manifest, settings, vocabulary, packing, workspace, prefix, expert, modulations, text })
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -182,10 +179,7 @@ impl Vla {
     }
 
     fn write_observation(&mut self, query: &Query) -> Result<(), PolicyError> {
-        let size = self.manifest.sizes.image;
-        for (image, planes) in query.images.iter().zip(self.views.chunks_mut(3 * size * size)) {
-            letterbox(image, size, self.manifest.image_margin, planes);
-        }
+        write_views(&self.manifest, &query.images, &mut self.workspace)?;
         let tokens = self.vocabulary.tokens(query.instruction, query.state)?;
         if tokens.len() > self.packing.text_tokens {
             return Err(format!(
@@ -196,7 +190,6 @@ impl Vla {
             .into());
         }
         self.vocabulary.embed(&tokens, &mut self.text)?;
-        self.workspace.write("images", &self.views)?;
         self.workspace.write("text", &self.text)?;
         self.workspace.write("groups", &self.packing.groups(tokens.len()))?;
         Ok(self.workspace.write("row_positions", &self.packing.row_positions(tokens.len()))?)

@@ -58,9 +58,7 @@ impl Dila {
     }
 
     fn features(&mut self, image: &Image) -> Result<Vec<f32>, PolicyError> {
-        let mut planes = vec![0.0; self.camera.length()];
-        self.preprocessor.fill(image, &mut planes)?;
-        self.workspace.write("image", &planes)?;
+        Preprocessor::write(std::slice::from_mut(&mut self.preprocessor), [image], &mut self.workspace, "image")?;
         self.workspace.run(self.see)?;
         Ok(self.workspace.read("features")?.into())
     }

@@ -100,17 +100,28 @@ impl Workspace {
     }
 
     pub fn write(&mut self, name: &str, values: &[f32]) -> Result<()> {
+        self.fill(name, values.len(), |room| {
+            room.copy_from_slice(values);
+            Ok(())
+        })
+    }
+
+    /// Writes `length` numbers in place, which spares a large input one copy.
+    pub fn fill<E: From<Error>>(
+        &mut self,
+        name: &str,
+        length: usize,
+        write: impl FnOnce(&mut [f32]) -> Result<(), E>,
+    ) -> Result<(), E> {
         let (host, device) = self.on_host(name)?;
         let room = host.extract_tensor_mut().1;
-        if room.len() != values.len() {
-            return Err(Error::new(format!(
-                "{name} has {} numbers, and the manifest implies {}",
-                room.len(),
-                values.len()
-            )));
+        if room.len() != length {
+            return Err(
+                Error::new(format!("{name} has {} numbers, and the manifest implies {length}", room.len())).into()
+            );
         }
-        room.copy_from_slice(values);
-        device.map_or(Ok(()), |device| host.copy_into(device))
+        write(room)?;
+        Ok(device.map_or(Ok(()), |device| host.copy_into(device))?)
     }
 
     pub fn read(&mut self, name: &str) -> Result<&[f32]> {

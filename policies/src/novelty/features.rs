@@ -2,21 +2,20 @@
 
 use chanter_runtime::{Image, PolicyError};
 
-use crate::cofactvla::{self, letterbox};
+use crate::cofactvla::{self, write_views};
 use crate::engine::{Call, Options, Placement, Workspace};
 use crate::preprocess::Preprocessor;
 use crate::{Bundle, Family, LoadError, Shelf};
 
 enum Input {
     /// The graph takes one view at a time.
-    Single(Box<Preprocessor>),
+    Single(Box<[Preprocessor]>),
     /// A VLA's takes all of its cameras at once.
     Vla(Box<cofactvla::Manifest>),
 }
 
 pub struct Features {
     input: Input,
-    planes: Vec<f32>,
     workspace: Workspace,
     call: Call,
 }
@@ -44,11 +43,9 @@ impl Features {
     ) -> Result<(Self, Placement), LoadError> {
         let graph = Self::graph_of(bundle, cameras)?;
         let graphs = shelf.graphs(bundle, options, &[graph])?;
-        let (input, length, tokens) = match (&bundle.manifest().family, bundle.manifest().camera_inputs()) {
-            (Family::CofactVla(own), _) => {
-                (Input::Vla(own.clone()), cameras * 3 * own.sizes.image.pow(2), own.image_tokens())
-            }
-            (_, [camera, ..]) => (Input::Single(Preprocessor::new(camera).into()), camera.length(), 0),
+        let (input, tokens) = match (&bundle.manifest().family, bundle.manifest().camera_inputs()) {
+            (Family::CofactVla(own), _) => (Input::Vla(own.clone()), own.image_tokens()),
+            (_, [camera, ..]) => (Input::Single([Preprocessor::new(camera)].into()), 0),
             _ => return Err(bundle.unfit("it has no camera")),
         };
         let assemble = || {
@@ -62,7 +59,7 @@ impl Features {
                     workspace.write(name, values)?;
                 }
             }
-            let mut features = Self { input, planes: vec![0.0; length], workspace, call };
+            let mut features = Self { input, workspace, call };
             let grey = Image { width: 1, height: 1, rgb: vec![128; 3] };
             (0..features.workspace.warm_up_runs()).try_for_each(|_| features.of(&vec![&grey; cameras]).map(drop))?;
             Ok::<_, PolicyError>(features)
@@ -76,18 +73,14 @@ impl Features {
         match &mut self.input {
             Input::Single(preprocessor) => {
                 for view in views {
-                    preprocessor.fill(view, &mut self.planes)?;
-                    self.workspace.write("image", &self.planes)?;
+                    Preprocessor::write(preprocessor, [*view], &mut self.workspace, "image")?;
                     self.workspace.run(self.call)?;
                     features.extend(self.workspace.read("mean_patch")?);
                 }
             }
             Input::Vla(own) => {
                 let sizes = own.sizes;
-                for (view, planes) in views.iter().zip(self.planes.chunks_mut(3 * sizes.image.pow(2))) {
-                    letterbox(view, sizes.image, own.image_margin, planes);
-                }
-                self.workspace.write("images", &self.planes)?;
+                write_views(own, views, &mut self.workspace)?;
                 self.workspace.run(self.call)?;
                 for tokens in self.workspace.read("hidden0")?.chunks(sizes.patches * sizes.width) {
                     let sum = |channel: usize| tokens[channel..].iter().step_by(sizes.width).sum::<f32>();

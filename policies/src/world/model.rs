@@ -18,7 +18,6 @@ pub struct WorldModel {
     pub(super) manifest: Manifest,
     pub(super) search: Search,
     preprocessors: Vec<Preprocessor>,
-    planes: Vec<f32>,
     workspace: Workspace,
     /// Images to a latent.
     encode: Call,
@@ -47,11 +46,9 @@ impl WorldModel {
             let mut workspace = Workspace::new(graphs.clone(), None::<(String, usize)>)?;
             let (encode, predict) = (workspace.bind("encode")?, workspace.bind("predict")?);
             let direct = search.planner.needs_actor().then(|| workspace.bind("direct")).transpose()?;
-            let planes = vec![0.0; manifest.cameras.iter().map(|camera| camera.length()).sum()];
             let preprocessors = manifest.cameras.iter().map(Preprocessor::new).collect();
             let (search, rollouts, graphs) = (*search, Vec::new(), graphs.clone());
-            Self { manifest, search, preprocessors, planes, workspace, encode, direct, predict, rollouts, graphs }
-                .warmed_up()
+            Self { manifest, search, preprocessors, workspace, encode, direct, predict, rollouts, graphs }.warmed_up()
         };
         Ok((assemble().map_err(|error| bundle.unfit(error))?, graphs.placement.clone()))
     }
@@ -97,12 +94,8 @@ impl WorldModel {
 
     /// Takes one image for each of the manifest's cameras, in its order.
     pub fn encode<'a>(&mut self, images: impl IntoIterator<Item = &'a Image>) -> Result<Latent, PolicyError> {
-        let view = self.planes.len() / self.preprocessors.len();
         stages::begin(Stage::Preprocess);
-        for ((planes, preprocessor), image) in self.planes.chunks_mut(view).zip(&mut self.preprocessors).zip(images) {
-            preprocessor.fill(image, planes)?;
-        }
-        self.workspace.write("images", &self.planes)?;
+        Preprocessor::write(&mut self.preprocessors, images, &mut self.workspace, "images")?;
         stages::begin(Stage::Encode);
         self.workspace.run(self.encode)?;
         let latent = self.workspace.read("latent")?.into();

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use chanter_runtime::PolicyError;
+use chanter_runtime::{PolicyError, Stop};
 use serde::Serialize;
 
 use super::WorldModel;
@@ -20,6 +20,7 @@ pub struct Question<'a> {
     pub intended: &'a [f32],
     pub seed: u64,
     pub deadline: Option<Instant>,
+    pub abandoned: Stop,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -50,6 +51,9 @@ impl Problem for Rolling<'_> {
     }
 
     fn costs(&mut self, plans: &[f32]) -> Result<Vec<f32>, PolicyError> {
+        if self.question.abandoned.is_requested() {
+            return Err("the search was abandoned".into());
+        }
         let is_primed = std::mem::replace(&mut self.primed, plans.len()) == plans.len();
         let (horizon, cost) = (self.model.manifest.layout.horizon, self.model.search.cost);
         let distances =

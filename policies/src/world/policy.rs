@@ -85,6 +85,7 @@ impl Policy for GoalPolicy {
             intended: &self.robot.actions_along(&poses[start..]),
             seed: request.seed,
             deadline,
+            abandoned: request.abandoned.clone(),
         };
         let from = [&poses[start - 1], &poses[start]];
         let clipper = Clipper::new(&self.model.manifest().action, &self.robot, &self.setup.reach, from);

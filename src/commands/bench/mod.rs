@@ -8,13 +8,16 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use chanter_policies::{Bundle, Shelf};
-use chanter_runtime::{Assignment, Goal, Latencies, Policy, Summary, TICK_HZ, TICK_PERIOD, Worker, priority, realtime};
+use chanter_runtime::{
+    Assignment, Goal, Latencies, Pacing, Policy, Summary, TICK_HZ, TICK_PERIOD, Worker, priority, realtime,
+};
 use chanter_trials::Planned;
 use serde_json::{Map, json};
 
 use super::index_of;
 use crate::attempt::Attempt;
-use crate::launch::{BusAddress, Launch, LaunchArguments};
+use crate::launch::{BusAddress, Launch, LaunchArguments, PolicySetup};
+use crate::monitor::Monitors;
 use crate::output::{Output, table};
 use crate::policy::{self, Loaded};
 use crate::rig::{Pace, Rig};
@@ -71,16 +74,20 @@ impl Arguments {
         };
         launch.require_work()?;
         launch.arm.bus = BusAddress::Sim;
+        // A monitor does its work, but holds nothing.
+        launch
+            .policies
+            .values_mut()
+            .flat_map(|policy| &mut policy.novelty)
+            .for_each(|novelty| novelty.hold_above = None);
         Ok(launch)
     }
 }
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let launch = &arguments.launch()?;
-    let attempt = Attempt::new(
-        launch,
-        Planned { task: 0, condition: 0, policy: index_of("policy", &arguments.policy, &launch.policies)?, layout: 0 },
-    );
+    let chosen = index_of("policy", &arguments.policy, &launch.policies)?;
+    let attempt = Attempt::new(launch, Planned { task: 0, condition: 0, policy: chosen, layout: 0 });
     let (name, setup) = attempt.policy;
     if setup.kind.method().is_none() {
         bail!(BadInput(format!("`{name}` is the scripted expert, which has no model. Choose a bundle with --policy")));
@@ -94,6 +101,8 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     })?;
     description.announce(name);
 
+    let monitors = Monitors::load(launch, chosen..chosen + 1)?;
+    let mut watch = monitors.watch(chosen, 0.0, true);
     let (mut cameras, (arm, envelope)) = (rig.open_cameras()?, rig.connect()?);
     // Any goal takes as long as any other, so one that the task lacks is what the cameras see.
     let seen =
@@ -102,6 +111,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let assignment = Assignment {
         goal,
         pacing: setup.pacing,
+        delay: setup.delay,
         timeout: Duration::from_secs(600),
         ..Assignment::lasting(u32::MAX.into())
     };
@@ -110,18 +120,16 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let (mut times, mut answers, ticks) =
         (STAGES.map(|_| Latencies::default()), 0, arguments.seconds * u64::from(TICK_HZ));
     let (clock, mut progress) = (rig.real_clock().expect("the rig runs in real time"), Progress::new(Some(ticks)));
-    let summary = realtime::run(&mut station, clock, Some(&worker), &assignment, |tick| {
+    let mut summary = realtime::run(&mut station, clock, Some(&worker), &assignment, |tick| {
         let ages = tick.observation.frames.iter().map(|frame| (Stage::Capture, tick.time.since(frame.captured)));
         lapped.try_iter().chain(ages).for_each(|(stage, took)| times[stage as usize].record(took));
         answers += usize::from(tick.landed.is_some());
         progress.show(tick.observation.tick.min(ticks), format!("{answers} answers"));
-        if tick.observation.tick + 1 >= ticks && answers >= LEAST_ANSWERS {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
+        let is_enough = tick.observation.tick + 1 >= ticks && answers >= LEAST_ANSWERS;
+        watch.see(tick, |_| if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     });
     drop(progress);
+    watch.finish(&mut summary);
     if let Some(fault) = &summary.fault {
         bail!("the benchmark ended early: {fault}");
     } else if answers < LEAST_ANSWERS {
@@ -136,7 +144,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
             .map(|((_, name, meaning), times)| (*name, *meaning, times.percentiles())),
     );
     let (shortfall, peak_mb) =
-        (shortfall(&summary, setup.timeout), memory::gigabytes(memory::PEAK).map(|size| (size * 1000.0).round()));
+        (shortfall(&summary, setup), memory::gigabytes(memory::PEAK).map(|size| (size * 1000.0).round()));
     let scheduling = if priority::check().is_ok() { "fifo" } else { "normal" };
     let result = json!({
         "policy": description,
@@ -174,10 +182,12 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     )
 }
 
-fn shortfall(summary: &Summary, timeout: Duration) -> Option<String> {
+fn shortfall(summary: &Summary, PolicySetup { timeout, pacing, .. }: &PolicySetup) -> Option<String> {
     let (slowest, Summary { ticks, missed_ticks, starved_ticks, .. }) = (summary.inference.percentiles().max, summary);
     if slowest > timeout.as_secs_f64() * 1000.0 {
         Some(format!("an answer took {slowest:.0} ms, and its timeout_ms is {}", timeout.as_millis()))
+    } else if matches!(pacing, Pacing::PauseAfter(_)) && slowest > TICK_PERIOD.as_secs_f64() * 1000.0 {
+        Some(format!("with pause_after, the arm stood for up to {slowest:.0} ms before each chunk"))
     } else if *starved_ticks > 0 {
         Some(format!("the arm had nothing to play at {starved_ticks} of {ticks} ticks"))
     } else {

@@ -67,7 +67,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let launch = &arguments.launch.read()?;
+    let launch = &arguments.launch.read_offline()?;
     if let Some(path) = &arguments.board {
         let written = File::create_new(path).and_then(|mut file| file.write_all(&launch.board.pdf()));
         written.map_err(|error| BadInput(format!("cannot write {}: {error}. Name a new file", path.display())))?;

@@ -76,12 +76,15 @@ impl Checks {
 }
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let launch = &arguments.launch.read()?;
+    let mut checks = Checks::default();
+    let launch = &match arguments.launch.read() {
+        Ok(launch) => launch,
+        Err(problem) => arguments.launch.read_offline().inspect(|_| checks.add("server", Status::Fail, problem))?,
+    };
     let snapshots =
         arguments.snapshots.as_deref().map(|folder| RunFolder::choose(Some(folder), &launch.path)).transpose()?;
     let claim = Claim::take(launch)?;
     let mut rig = Rig::open(launch, idle_scene(launch, &launch.conditions[0]), Pace::Real, &claim.stop);
-    let mut checks = Checks::default();
 
     let envelope = arm::check(&mut checks, &mut rig);
     let mut cameras = cameras::check(&mut checks, &mut rig, snapshots.as_ref());

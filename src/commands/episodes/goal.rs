@@ -51,7 +51,7 @@ fn recorded(episode: &Path, wanted: Option<u64>) -> Result<Vec<(String, Image)>>
 
 /// The arm's bus is not opened.
 fn live(launch: &LaunchArguments) -> Result<Vec<(String, Image)>> {
-    let launch = launch.read()?;
+    let launch = launch.read_offline()?;
     let mut rig = Rig::idle(&launch, Pace::Real, &terminal::stop_on_signals()?);
     let cameras = rig.open_cameras()?;
     rig.clock().sleep(SETTLING);

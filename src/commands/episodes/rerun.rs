@@ -102,6 +102,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
             executed: recorded[tick.saturating_sub(HISTORY_TICKS - 1)..=tick].into(),
             committed: Rows::new(),
             delay_ticks: 0,
+            abandoned: Default::default(),
         };
         let rows = policy.act(&request).map_err(|error| anyhow!("the policy failed at tick {tick}: {error}"))?;
         chunks.push((tick + 1, Vec::from_iter(rows.into_iter().take(every.min(recorded.len() - tick - 1)))));

@@ -63,7 +63,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let launch = &arguments.launch.read()?;
+    let launch = &arguments.launch.read_offline()?;
     let missing = |what: &str| {
         BadInput(format!("{}: there is no {what}; teleop.toml from `chanter init` has one", launch.path.display()))
     };

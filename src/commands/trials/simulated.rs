@@ -13,7 +13,7 @@ use chanter_episodes::Patience;
 use chanter_policies::engine::Provider;
 use chanter_policies::{Bundle, Shelf};
 use chanter_runtime::{Fault, Stop, lockstep};
-use chanter_trials::{Entry, Planned, Schedule};
+use chanter_trials::{Entry, Event, Planned, Schedule};
 use serde_json::json;
 
 use super::record::{self, Ends};
@@ -111,6 +111,10 @@ impl Queue<'_> {
     }
 
     fn finish(&mut self, number: usize, entry: Entry) -> Result<()> {
+        if let Some(reason) = entry.reason.clone() {
+            self.study.append(entry)?;
+            bail!("trial {number} is void: {reason}\nThe same command goes on");
+        }
         self.running.entry(number).and_modify(|(_, done)| *done = Some(entry));
         while let Some((trial, Some(entry))) =
             self.running.first_entry().filter(|first| first.get().1.is_some()).map(|first| first.remove())
@@ -200,9 +204,13 @@ impl<'a> Job<'a> {
         entry.episode = sinks.finish(&json!(entry), summary.fault.is_some())?;
         match summary.fault {
             _ if summary.stopped => return Ok(None),
-            Some(Fault::Novel { .. }) => {}
+            Some(Fault::Novel { .. }) => {} // The report counts these.
             Some(fault) if fault.is_policys() => tracing::warn!("trial {number} is a failure: {fault}"),
-            Some(fault @ Fault::LinkLost(_)) => bail!("trial {number} is void: {fault}\nThe same command goes on"),
+            Some(fault @ Fault::LinkLost(_)) => {
+                // Its files are replaced when it is run again.
+                (entry.episode, entry.frames, entry.failure) = (None, None, None);
+                (entry.event, entry.reason) = (Event::Void, Some(fault.to_string()));
+            }
             Some(fault) => bail!("the simulated rig failed in trial {number}: {fault}"),
             None => {}
         }

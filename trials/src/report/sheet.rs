@@ -82,7 +82,7 @@ pub fn predictions(novelty: &NoveltyResults) -> Sheet {
             format!("{:.2}", one.median),
             rate(&one.low),
             rate(&one.high),
-            area(one.auroc),
+            if one.held > 0 { format!("n/a: the monitor itself ended {} trials", one.held) } else { area(one.auroc) },
         ]
     });
     sheet(["task", "policy", "split at", "successes, low novelty", "high novelty", "AUROC for failure"], rows)

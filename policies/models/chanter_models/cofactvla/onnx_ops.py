@@ -119,12 +119,12 @@ class OnnxNetwork(Network[Node]):
 
     def rope(self, positions: Node) -> tuple[Node, Node]:
         frequencies = rope_frequencies(self.sizes.head_width)
-        angles = positions.reshape(-1, 1, 1) * self.constant(torch.cat([-frequencies, frequencies]))
+        angles = positions.reshape(-1, 1, 1, 1) * self.constant(torch.stack([-frequencies, frequencies]))
         return self.op("Cos", angles), self.op("Sin", angles)
 
     def rotate(self, x: Node, rope: tuple[Node, Node]) -> Node:
-        heads = x.to().reshape(0, -1, self.sizes.head_width)
-        swapped = self.join(self.split(heads, [self.sizes.head_width // 2] * 2)[::-1], -1)
+        heads = x.to().reshape(0, -1, 2, self.sizes.head_width // 2)
+        swapped = self.op("Gather", heads, [1, 0], axis=2)
         return (heads * rope[0] + swapped * rope[1]).to(x.dtype).reshape(0, -1)
 
     def mask(self, query_groups: Node, *key_groups: Node) -> Node:

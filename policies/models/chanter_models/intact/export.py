@@ -48,23 +48,24 @@ def direct(policy: TrainedPolicy, model: WorldModel, latent: Tensor, goal: Tenso
         embedded = model.embedder(answers[-1][0])
         steering = model.predictor.steering(embedded)
         history = steerings[:-1] if policy.lagged_history else steerings[1:]
-        seen = torch.stack([*history, steering][-window:], dim=2)
+        seen = torch.stack([*history, steering][-window:], dim=1)
         latents.append(model.predict(torch.stack(latents[-window:], dim=1), seen)[:, -1])
         steerings.append(steering)
     return [torch.cat([mean for mean, _ in answers]), doubt(answers[0][1])]
 
 
-def without_batch_norms(model: WorldModel) -> WorldModel:
+def folded_copy(model: WorldModel) -> WorldModel:
     folded = copy.deepcopy(model)
     for part in folded.modules():
         if isinstance(part, Projector) and isinstance(part.norm, nn.BatchNorm1d):
             part.up, part.norm = nn.utils.fuse_linear_bn_eval(part.up, part.norm), nn.Identity()
+    folded.predictor.join_steering()
     return folded
 
 
 def export(policy: TrainedPolicy, folder: Path) -> None:
     plain, sizes, image = policy.model.eval(), policy.model.sizes, [3, policy.image_size, policy.image_size]
-    model, latent = without_batch_norms(plain), [1, sizes.latent]
+    model, latent = folded_copy(plain), [1, sizes.latent]
     graphs = {
         "encode": Graph(
             {"images": [len(policy.cameras), *image]}, ["latent"], lambda views: [model.encode(views[None])]

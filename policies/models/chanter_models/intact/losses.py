@@ -61,7 +61,7 @@ def predict_each(model: WorldModel, latents: Tensor, blocks: Tensor) -> Tensor:
     """Each transition's next latent, from as much true history as the window holds."""
     window, steering = model.sizes.window, model.predictor.steering(model.embedder(blocks))
     slid = latents.unfold(1, window, 1).movedim(-1, -2).flatten(0, 1)
-    predicted = model.predict(slid, steering.unfold(2, window, 1).movedim(-1, -2).flatten(1, 2))
+    predicted = model.predict(slid, steering.unfold(1, window, 1).movedim(-1, -2).flatten(0, 1))
     predicted = predicted.reshape(len(latents), -1, *predicted.shape[1:])
     return torch.cat([predicted[:, 0], predicted[:, 1:, -1]], dim=1)
 

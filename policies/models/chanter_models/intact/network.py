@@ -1,5 +1,6 @@
 """The world model. Actions here are standardised blocks: five consecutive actions, flattened."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -65,30 +66,47 @@ class PredictorLayer(nn.Module):
         change: Tensor = self.down(F.gelu(self.up(self.mlp_norm(steered))))
         return change
 
-    def forward(self, tokens: Tensor, steering: Tensor) -> Tensor:
-        parts = steering.chunk(6, dim=-1)
-        query, key, value = self.qkv(self.attention_norm(steer(tokens, parts[0], parts[1] + 1))).chunk(3, dim=-1)
+    def forward(self, tokens: Tensor, parts: Sequence[Tensor]) -> Tensor:
+        query, key, value = self.qkv(self.attention_norm(steer(tokens, *parts[0:2]))).chunk(3, dim=-1)
         tokens = tokens + parts[2] * self.merge(attend(query, key, value, self.heads, causal=True))
-        return torch.add(tokens, parts[5] * self.mlp(steer(tokens, parts[3], parts[4] + 1)))
+        return torch.add(tokens, parts[5] * self.mlp(steer(tokens, *parts[3:5])))
 
 
 class Predictor(nn.Module):
+    ones: Tensor
+    joined: tuple[Tensor, Tensor] | None = None
+
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.positions = nn.Parameter(torch.randn(1, sizes.window, sizes.latent))
         self.layers = nn.ModuleList(PredictorLayer(sizes) for _ in range(sizes.depth))
         self.norm = nn.LayerNorm(sizes.latent)
         self.head = Projector(sizes.latent, sizes.prediction_hidden, sizes.latent)
+        # Scales are learned less one.
+        ones = torch.tensor([0.0, 1, 0] * 2 * sizes.depth).repeat_interleave(sizes.latent)
+        self.register_buffer("ones", ones, persistent=False)
+
+    def join_steering(self) -> None:
+        """For export: one product then steers all the layers."""
+        linears = [layer.steering for layer in self.layers if isinstance(layer, PredictorLayer)]
+        self.joined = torch.cat([one.weight for one in linears]), torch.cat([one.bias for one in linears]) + self.ones
 
     def steering(self, embedded: Tensor) -> Tensor:
-        """Apart from `forward`, so that a plan computes it once for each block. The layers are on dimension 0."""
+        """Apart from `forward`, so that a plan computes it once for each block."""
         activated = F.silu(embedded)
-        return torch.stack([layer.get_submodule("steering")(activated) for layer in self.layers])
+        if self.joined:
+            return F.linear(activated, *self.joined)
+        return torch.cat([layer.get_submodule("steering")(activated) for layer in self.layers], -1) + self.ones
+
+    def by_layer(self, steering: Tensor) -> list[Sequence[Tensor]]:
+        """The shift, scale and gate of each one's attention, and those of its MLP."""
+        parts = steering.chunk(6 * len(self.layers), -1)
+        return [parts[first : first + 6] for first in range(0, len(parts), 6)]
 
     def forward(self, latents: Tensor, steering: Tensor) -> Tensor:
         tokens = latents + self.positions[:, : latents.shape[1]]
-        for layer, own in zip(self.layers, steering.unbind(), strict=True):
-            tokens = layer(tokens, own)
+        for layer, parts in zip(self.layers, self.by_layer(steering), strict=True):
+            tokens = layer(tokens, parts)
         predicted: Tensor = self.head(self.norm(tokens))
         return predicted
 

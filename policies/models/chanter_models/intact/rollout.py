@@ -12,9 +12,6 @@ from torch import Tensor, nn
 
 from .network import PredictorLayer, WorldModel, steer
 
-# For each layer: the shift, scale and gate of its attention, and those of its MLP.
-Steering = list[tuple[Tensor, ...]]
-
 
 class Attention:
     """One layer's, within one window. Tokens are rows, one for each candidate."""
@@ -51,11 +48,11 @@ class Window:
         self.model, self.length = model, 0
         self.attentions = [Attention(layer) for layer in model.predictor.layers if isinstance(layer, PredictorLayer)]
 
-    def add(self, latent: Tensor, steering: Steering) -> Tensor:
+    def add(self, latent: Tensor, steering: Tensor) -> Tensor:
         """The latent that follows. Where nothing reads that, the graph leaves out the work that only it needs."""
         predictor = self.model.predictor
         token, self.length = latent + predictor.positions[0, self.length], self.length + 1
-        for attend, parts in zip(self.attentions, steering, strict=True):
+        for attend, parts in zip(self.attentions, predictor.by_layer(steering), strict=True):
             layer = attend.layer
             token = token + parts[2] * attend(layer.attention_norm(steer(token, *parts[0:2])))
             token = token + parts[5] * layer.mlp(steer(token, *parts[3:5]))
@@ -63,18 +60,11 @@ class Window:
         return latent + predicted if self.model.residual else predicted
 
 
-def steering_of(model: WorldModel, blocks: Tensor) -> Steering:
-    activated, width = F.silu(model.embedder(blocks)), model.sizes.latent
-    ones = torch.tensor([0.0, 1, 0, 0, 1, 0]).repeat_interleave(width)
-    linears = (layer.steering for layer in model.predictor.layers if isinstance(layer, PredictorLayer))
-    return [F.linear(activated, one.weight, one.bias + ones).chunk(6, -1) for one in linears]
-
-
 def roll_out(model: WorldModel, latent: Tensor, candidates: Tensor) -> list[Tensor]:
     """The latents after each block, from one latent and candidate, block, number."""
     window, seen, reached = Window(model), [], []
     for blocks in candidates.unbind(1):
-        seen.append((latent, steering_of(model, blocks)))
+        seen.append((latent, model.predictor.steering(model.embedder(blocks))))
         if len(seen) > model.sizes.window:
             # Positions count from the window's start, so nothing carries over once it slides.
             window = Window(model)

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use chanter_console::Action;
-use chanter_runtime::Summary;
+use chanter_runtime::{Fault, Summary};
 use chanter_trials::{Entry, Event};
 
 use super::Bench;
@@ -69,14 +69,16 @@ impl Bench<'_, '_> {
     }
 }
 
-/// What the policy did wrong cannot be run again.
+/// What the policy did wrong cannot be run again. A hold for novelty may be the scene's doing, as a stop may.
 pub(super) fn can_be_voided(entry: &Entry) -> bool {
-    entry.fault.is_none() && entry.failure.as_deref() != Some(TAKEOVER)
+    (entry.fault.is_none() || entry.novelty.is_some_and(|novelty| novelty.held))
+        && entry.failure.as_deref() != Some(TAKEOVER)
 }
 
 /// In words that are the same for every policy.
 pub(super) fn failure(summary: &Summary, was_ended: bool) -> Option<String> {
     let reasons = [
+        (matches!(summary.fault, Some(Fault::Novel { .. })), "the novelty monitor held the arm"),
         (summary.fault.as_ref().is_some_and(|fault| fault.is_policys()), "the policy brought on a fault"),
         (summary.operator_ticks > 0, TAKEOVER),
         (summary.stopped && !was_ended, "it had to be stopped"),
