@@ -2,7 +2,10 @@
 
 import json
 import os
+import select
 import subprocess
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +20,9 @@ def start_demo(out: Path, seconds: float, *settings: str) -> subprocess.Popen[by
 
 
 def report_of(process: subprocess.Popen[bytes]) -> Any:
-    printed = process.communicate()[0]
+    printed, errors = process.communicate()
     if process.returncode:
-        raise SystemExit("chanter failed")
+        raise SystemExit(f"chanter failed {(errors or b'').decode()[-500:]}")
     return json.loads(printed)
 
 
@@ -29,3 +32,12 @@ def result(*arguments: object) -> Any:
 
 def resident_mb(pid: int) -> float:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
+
+
+def relay(host: int, arm: int, until: float) -> Iterator[tuple[float, bytes]]:
+    """Passes bytes between two terminals, and gives each piece with the time at which it came."""
+    while (left := until - time.monotonic()) > 0:
+        for end in select.select([host, arm], [], [], left)[0]:
+            data, now = os.read(end, 65536), time.monotonic()
+            os.write(arm if end == host else host, data)
+            yield now, data

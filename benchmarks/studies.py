@@ -5,7 +5,6 @@ import json
 import os
 import pty
 import re
-import select
 import subprocess
 import sys
 import tempfile
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import BINARY, ROOT, result
+from common import BINARY, ROOT, relay, result
 
 STOPS = 100
 # The targets of joints 1 and 2.
@@ -26,17 +25,13 @@ class Bench:
     """An operated study on an emulated arm, with this process between the two."""
 
     def __init__(self, host: int, arm: int, address: str) -> None:
-        self.ends, self.targets = {host: arm, arm: host}, [(0.0, b"")]
+        self.ends, self.targets = (host, arm), [(0.0, b"")]
         port, self.token = re.findall(r":(\d+)/\?token=(\w+)", address)[0]
         self.connection = http.client.HTTPConnection("127.0.0.1", int(port))
 
     def relay(self, seconds: float) -> None:
-        until = time.monotonic() + seconds
-        while (left := until - time.monotonic()) > 0:
-            for end in select.select(list(self.ends), [], [], left)[0]:
-                data = os.read(end, 65536)
-                self.targets += [(time.monotonic(), target) for target in TARGET.findall(data)]
-                os.write(self.ends[end], data)
+        for now, data in relay(*self.ends, time.monotonic() + seconds):
+            self.targets += [(now, target) for target in TARGET.findall(data)]
 
     def ask(self, method: str, path: str, fields: str = "") -> Any:
         self.connection.request(method, f"/{path}?token={self.token}&page=a{fields}")
@@ -80,9 +75,8 @@ def stop_button(scratch: Path) -> None:
             log.open("w") as file,
             subprocess.Popen([*map(str, command)], stdin=quiet, stdout=quiet, stderr=file) as chanter,
         ):
-            bench = Bench(host, arm, ":1/?token=none")
             while "token=" not in log.read_text() and chanter.poll() is None:
-                bench.relay(0.05)
+                list(relay(host, arm, time.monotonic() + 0.05))
             bench, random, waits = Bench(host, arm, log.read_text()), np.random.default_rng(0), list[float]()
             try:
                 while len(waits) < STOPS:

@@ -5,7 +5,6 @@ import math
 import os
 import pty
 import re
-import select
 import subprocess
 import tempfile
 import time
@@ -13,7 +12,7 @@ import tty
 from pathlib import Path
 
 import numpy as np
-from common import BINARY
+from common import BINARY, relay
 from leaders import LEADERS, PiperLeader, mapping
 from numpy.typing import NDArray
 
@@ -30,15 +29,12 @@ def base_angle(elapsed: float) -> float:
     return AMPLITUDE * math.sin(math.tau * FREQUENCY * (elapsed - STEPS * STEP_PERIOD))
 
 
-def relay(host: int, arm: int, until: float) -> list[NDArray[np.float64]]:
+def watch(host: int, arm: int, until: float) -> list[NDArray[np.float64]]:
     """The time and joint 1's angle of each command, and of each piece of feedback."""
     seen: dict[bytes, list[tuple[float, float]]] = {b"155": [], b"2A5": []}
-    while time.monotonic() < until:
-        for end in select.select([host, arm], [], [], 0.1)[0]:
-            data, now = os.read(end, 65536), time.monotonic()
-            os.write(arm if end == host else host, data)
-            for id, angle in BASE_JOINT.findall(data):
-                seen[id].append((now, math.radians(int.from_bytes(bytes.fromhex(angle.decode()), signed=True) / 1000)))
+    for now, data in relay(host, arm, until):
+        for id, angle in BASE_JOINT.findall(data):
+            seen[id].append((now, math.radians(int.from_bytes(bytes.fromhex(angle.decode()), signed=True) / 1000)))
     return [np.array(samples).T for samples in seen.values()]
 
 
@@ -68,7 +64,7 @@ def measure(kind: str, scratch: Path) -> None:
         command = [BINARY, "teleop", scratch / "launch.toml", "--yes", "--out", scratch / "out"]
         with subprocess.Popen([*map(str, command)], stdin=quiet, stdout=quiet, stderr=quiet) as chanter:
             os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(76))
-            (sent, targets), (heard, measured) = relay(host, arm, start + STEPS * STEP_PERIOD + SWAY)
+            (sent, targets), (heard, measured) = watch(host, arm, start + STEPS * STEP_PERIOD + SWAY)
             chanter.terminate()
         emulator.terminate()
     leader.close()

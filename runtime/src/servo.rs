@@ -112,12 +112,16 @@ impl<'a> Servo<'a> {
     }
 
     pub fn step(&mut self, now: Time) {
+        self.step_or_hold(now, false);
+    }
+
+    fn step_or_hold(&mut self, now: Time, is_last: bool) {
         let reading = self.arm.read(now);
         self.report.measured = reading.measured.unwrap_or(self.report.measured);
         if self.report.mode == Mode::Running {
             let outcome = match reading.fault.or_else(|| self.links.faults.take()) {
                 Some(fault) => Err(Some(fault)),
-                None if self.stops.iter().any(Stop::is_requested) => Err(None),
+                None if is_last || self.stops.iter().any(Stop::is_requested) => Err(None),
                 None => self.follow(now).map_err(Some),
             };
             if let Err(fault) = outcome {
@@ -133,8 +137,7 @@ impl<'a> Servo<'a> {
 
     /// Holds from now on, and returns the fault that stopped the arm, if one did.
     pub fn finish(mut self, now: Time) -> Option<Fault> {
-        self.stops[0] = Stop::requested();
-        self.step(now);
+        self.step_or_hold(now, true);
         self.report.fault.clone()
     }
 

@@ -16,10 +16,6 @@ use crate::{Arm, Camera, Clock, Envelope, Fault, Goal, Guard, JointState, Observ
 pub struct Stop(Arc<AtomicBool>);
 
 impl Stop {
-    pub(crate) fn requested() -> Self {
-        Self(Arc::new(true.into()))
-    }
-
     pub fn request(&self) {
         self.0.store(true, Ordering::Relaxed);
     }

@@ -118,12 +118,12 @@ def lerobot_folder(checkpoint: Path) -> Path | None:
 
 def run_export(arguments: argparse.Namespace) -> Made:
     from .dila.checkpoint import is_dila
-    from .dinov2 import is_hub_name
+    from .dinov2 import is_dinov2
 
     path: Path = arguments.checkpoint
     if folder := lerobot_folder(path):
         return export_pi05(arguments, folder)
-    if is_hub_name(path) or (path / "model.safetensors").exists():
+    if is_dinov2(path):
         return export_dinov2(arguments)
     return export_dila(arguments) if is_dila(path) else export_intact(arguments)
 

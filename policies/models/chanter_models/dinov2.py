@@ -42,6 +42,11 @@ def is_hub_name(path: Path) -> bool:
     return not path.exists() and bool(re.fullmatch(r"facebook/dinov2-[\w-]+", str(path)))
 
 
+def is_dinov2(path: Path) -> bool:
+    config = path / "config.json"
+    return is_hub_name(path) or (config.exists() and "dinov2" in read_json(config, "Save it again").get("model_type", ""))
+
+
 def load_dinov2(path: Path) -> Dinov2:
     """From a folder, or by its name on Hugging Face."""
     folder = path

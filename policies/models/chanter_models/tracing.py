@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakIdKeyDictionary
 
 from .onnx_graph import TYPES, Dimensions, OnnxGraph
 
@@ -55,14 +56,14 @@ class Tracer(TorchFunctionMode):
     def __init__(self, has_free_size: bool) -> None:
         super().__init__()
         self.graph, self.has_free_size = OnnxGraph(), has_free_size
-        # By `id`. Holding each tensor keeps that from being used again.
-        self.values: dict[int, tuple[str, Tensor]] = {}
+        # The name of each tensor that depends on an input. A large model's would not all fit in memory.
+        self.values: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
         self.before_reshaping: dict[str, str] = {}
 
     def __torch_function__(self, function: Any, _: Any, arguments: Any = (), options: Any = None) -> Any:
         name, options = function.__name__.strip("_"), options or {}
         given = [item for one in arguments for item in (one if isinstance(one, list | tuple) else [one])]
-        if not any(id(item) in self.values for item in given):
+        if not any(map(self.is_traced, given)):
             return function(*arguments, **options)
         if name in COMPOSED:
             with self:
@@ -72,14 +73,17 @@ class Tracer(TorchFunctionMode):
         if results and isinstance(results[0], Tensor):
             made = self.write(name, result, arguments, options)
             for value, tensor in zip([made] if isinstance(made, str) else made, results, strict=True):
-                self.values[id(tensor)] = (value, tensor)
+                self.values[tensor] = value
         return result
+
+    def is_traced(self, item: object) -> bool:
+        return isinstance(item, Tensor) and item in self.values
 
     def name(self, item: Tensor | float | Sequence[int] | str) -> str:
         if isinstance(item, str):
             return item
-        if id(item) in self.values:
-            return self.values[id(item)][0]
+        if self.is_traced(item):
+            return str(self.values[item])
         values = torch.as_tensor(float(item) if isinstance(item, int) else item)
         if values.ndim == 2 and values.is_floating_point() and torch.equal(values.half().float(), values):
             # It takes half the room, and is widened once, at load.
@@ -177,7 +181,7 @@ def trace(run: Callable[..., Sequence[Tensor]], inputs: dict[str, Dimensions], o
     tensors = [torch.zeros([FREE if isinstance(size, str) else size for size in shape]) for shape in inputs.values()]
     for (name, shape), tensor in zip(inputs.items(), tensors, strict=True):
         tracer.graph.input(name, shape)
-        tracer.values[id(tensor)] = (name, tensor)
+        tracer.values[tensor] = name
     with torch.no_grad(), tracer:
         results = run(*tensors)
     for name, result in zip(outputs, results, strict=True):
