@@ -24,8 +24,10 @@ def main(scratch: Path) -> None:
             flags = [f"--listen={protocol}/127.0.0.1:7591", *(f"--certificates={scratch}/keys/server" for _ in keys)]
             with subprocess.Popen([str(BINARY), "serve", bundle, "--json", *flags], stdout=subprocess.PIPE) as server:
                 assert server.stdout
-                remote = answer_ms(bundle, server=json.loads(server.stdout.readline())["listen"], **keys)
-                server.terminate()
+                try:
+                    remote = answer_ms(bundle, server=json.loads(server.stdout.readline())["listen"], **keys)
+                finally:
+                    server.terminate()
             print(f"{bundle}: {local:.2f} ms here, and {remote - local:.2f} ms more over {protocol}", flush=True)
 
 

@@ -43,7 +43,10 @@ pub struct BadInput(pub String);
 
 fn main() {
     // SAFETY: no other thread has been started.
-    unsafe { chanter_policies::engine::prepare_process() };
+    unsafe {
+        chanter_policies::engine::prepare_process();
+        chanter_network::prepare_process();
+    }
     let arguments = Arguments::parse();
     terminal::start_logging();
 

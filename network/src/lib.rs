@@ -8,5 +8,5 @@ pub mod remote;
 mod session;
 mod station;
 
-pub use session::is_endpoint;
+pub use session::{is_endpoint, prepare_process};
 pub use station::{Network, NetworkError, request_stop};

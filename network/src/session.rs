@@ -3,6 +3,16 @@
 use serde_json::{Value, json};
 use zenoh::config::EndPoint;
 
+/// zenoh's TLS link reads and writes one stream with no lock between the two, which corrupts memory under large
+/// messages. On one thread they take turns.
+///
+/// # Safety
+/// It sets an environment variable, so there may be no other thread.
+pub unsafe fn prepare_process() {
+    // SAFETY: the caller promises that.
+    unsafe { std::env::set_var("ZENOH_RUNTIME", "(rx: (worker_threads: 1), tx: (handover: rx))") };
+}
+
 pub enum Role {
     Listen,
     Connect,

@@ -74,7 +74,7 @@ function showState(state, prompt) {
   ];
   if (prompt.is_moving) readings.push(["time", `${(state.tick / 10).toFixed(1)} s`], ["tick late by", `${state.lateness_ms.toFixed(2)} ms`]);
   if (state.inference_ms !== null) readings.push(["inference", `${state.inference_ms.toFixed(1)} ms`]);
-  if (state.novelty !== null) readings.push(["novelty", `${state.novelty.toFixed(2)}${state.novelty > 1 ? ", unfamiliar" : ""}`]);
+  if (state.novelty !== null) readings.push([state.novelty > 1 ? "novelty: HIGH" : "novelty", state.novelty.toFixed(2)]);
   find("readings").replaceChildren(...readings.map(([name, value]) => make("div", {}, make("dt", {}, name), make("dd", {}, value))));
   document.querySelectorAll("figcaption").forEach((caption, camera) => caption.classList.toggle("stale", state.frame_ages_ms[camera] > STALE_MS));
 }

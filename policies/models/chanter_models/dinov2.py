@@ -44,7 +44,9 @@ def is_hub_name(path: Path) -> bool:
 
 def is_dinov2(path: Path) -> bool:
     config = path / "config.json"
-    return is_hub_name(path) or (config.exists() and "dinov2" in read_json(config, "Save it again").get("model_type", ""))
+    return is_hub_name(path) or (
+        config.exists() and "dinov2" in read_json(config, "Save it again").get("model_type", "")
+    )
 
 
 def load_dinov2(path: Path) -> Dinov2:
