@@ -66,7 +66,10 @@ def main() -> None:
         ),
     )
     compare("`episodes goal`: the same", *(["episodes", "goal", one, f"{out}-goal"] for out, one in episodes.items()))
-    compare("`episodes rerun`: the same", *(["episodes", "rerun", one, "demo.toml"] for out, one in episodes.items()))
+    compare(
+        "`episodes rerun`: the same",
+        *(["episodes", "rerun", one, "demo.toml", "--out", f"{out}.svg"] for out, one in episodes.items()),
+    )
     compare("`episodes video`: the same", *(["episodes", "video", one, f"{out}.mp4"] for out, one in episodes.items()))
     compare("`episodes export`: the same", *(["episodes", "export", out, f"{out}-dataset"] for out in rigs))
 

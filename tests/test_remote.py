@@ -102,13 +102,13 @@ def test_only_a_station_with_the_servers_own_certificates_is_served(serve):
         assert "TLS failed" in chanter("run", "demo.toml", *remote(endpoint, certificates=folder), status=1).stderr
 
 
-def test_tls_is_read_and_written_on_one_thread(serve):
-    """Two would race inside zenoh, which takes minutes of large messages to show."""
+def test_tls_has_no_writing_thread_beside_the_reading_one(serve):
+    """The two would race inside zenoh, which only many large messages show."""
     chanter("certificates", "keys", "127.0.0.1")
     server = serve(REACH, free_endpoint().replace("tcp", "tls"), "--certificates", "keys/server")
     chanter("run", "demo.toml", "--seconds", 0.3, *remote(server.endpoint, certificates="keys/station"))
     names = [name.read_text() for name in Path(f"/proc/{server.pid}/task").glob("*/comm")]
-    assert [name[:3] for name in names if name[1:3] == "x-"] == ["rx-"]
+    assert {name[:3] for name in names if name[1:3] == "x-"} == {"rx-"}
 
 
 def test_another_client_can_neither_overhear_nor_answer_nor_upset_the_server(serve):

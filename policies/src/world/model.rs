@@ -57,8 +57,8 @@ impl WorldModel {
     pub fn graphs_for(bundle: &Bundle, planner: Planner) -> Result<Vec<&'static str>, LoadError> {
         let needs = [
             (true, "encode", "it has no action MLP, so it cannot plan. Export it with --action-mlp"),
-            (true, "predict", "it has no predictor. Export it again"),
             (planner.needs_actor(), "direct", "it has no actor, which this planner needs. Use cem or mppi"),
+            (true, "predict", "it has no predictor. Export it again"),
             (planner != Planner::Direct, "rollout", "it was exported for Direct alone. Export or train it again"),
         ];
         let needed = needs.into_iter().filter(|(is_needed, ..)| *is_needed);

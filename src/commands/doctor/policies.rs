@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Instant;
 
-use chanter_policies::Shelf;
 use chanter_policies::engine::Provider;
+use chanter_policies::world::WorldModel;
+use chanter_policies::{Method, Shelf};
 use chanter_runtime::TICK_PERIOD;
 use chanter_trials::Planned;
 
@@ -54,7 +55,15 @@ pub fn check(checks: &mut Checks, rig: &Rig, cameras: &mut [OpenCamera]) {
             continue;
         };
         let provider = description.provider.expect("a bundle has a provider");
-        checks.ok(label, format!("{} fits the rig; {provider} runs every node, and matches PyTorch", bundle.name()));
+        let graphs = match setup.kind.method() {
+            Some(Method::Goal(goal)) => WorldModel::graphs_for(bundle, goal.search.planner).unwrap_or_default(),
+            _ => bundle.graphs().collect(),
+        };
+        let graphs = graphs.join(", ");
+        checks.ok(
+            label,
+            format!("{} fits the rig; {provider} runs every node of {graphs}, and matches PyTorch", bundle.name()),
+        );
         // Without an NVIDIA GPU there is nothing better to be had.
         let has_gpu = Path::new("/proc/driver/nvidia/version").exists();
         if let Some((_, reason)) =
