@@ -5,6 +5,7 @@ import os
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from common import BINARY, ROOT
@@ -26,7 +27,7 @@ def measure(*arguments: object) -> str:
     return f"{time.perf_counter() - began:.2f} s, {usage.ru_maxrss / 1000:.0f} MB"
 
 
-def compare(what: str, *commands: list[object]) -> None:
+def compare(what: str, *commands: Sequence[object]) -> None:
     print(f"| {what} |", *(f"{measure(*command)} |" for command in commands), flush=True)
 
 

@@ -57,7 +57,7 @@ class Tracer(TorchFunctionMode):
         super().__init__()
         self.graph, self.has_free_size = OnnxGraph(), has_free_size
         # The name of each tensor that depends on an input. A large model's would not all fit in memory.
-        self.values: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self.values: Any = WeakIdKeyDictionary()
         self.before_reshaping: dict[str, str] = {}
 
     def __torch_function__(self, function: Any, _: Any, arguments: Any = (), options: Any = None) -> Any:
