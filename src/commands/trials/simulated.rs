@@ -59,6 +59,11 @@ pub fn run(venue: Venue<'_>, jobs: Option<usize>) -> Result<(Study<'_>, Result<(
     let (audience, study) = (Audience::on_network_if_free(launch, stop), venue.open(&descriptions)?);
 
     let (schedule, folder) = (study.schedule(), &RunFolder::continuing(study.folder.path().into()));
+    // A kill can leave the file of an episode that had no tick and no name yet.
+    let files = fs::read_dir(folder.path().join("episodes")).into_iter().flatten().flatten();
+    for unnamed in files.filter(|file| file.file_name().to_string_lossy().starts_with(".tmp")) {
+        fs::remove_file(unnamed.path())?;
+    }
     let waiting = Vec::from_iter(launch.plan.trials().enumerate().filter(|(_, trial)| schedule.wants(trial)));
     let jobs = jobs.unwrap_or_else(|| usual_jobs(launch, &descriptions)).min(waiting.len());
     let progress = Progress::new(Some(launch.plan.count() as u64));
