@@ -17,10 +17,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from common import BINARY, ROOT
+from common import BINARY, ROOT, VLA_VECTORS
 from safetensors.torch import save_file
 
-CASE = ROOT / "tests/vectors/cofactvla_tiny/cases/full_basic.json"
+CASE = VLA_VECTORS / "cases/full_basic.json"
 
 
 def baseline(checkpoint: Path, case: dict[str, Any], arguments: argparse.Namespace) -> tuple[float, Any]:

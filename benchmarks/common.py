@@ -11,6 +11,7 @@ from typing import Any
 
 ROOT = Path(__file__).parents[1]
 BINARY = Path(os.environ.get("CHANTER", ROOT / "target/release/chanter"))
+VLA_VECTORS = ROOT / "tests/vectors/cofactvla_tiny"
 
 
 def start_demo(out: Path, seconds: float, *settings: str) -> subprocess.Popen[bytes]:

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use chanter_episodes::Jpeg;
+use chanter_policies::engine::Placement;
 use chanter_policies::novelty::Features;
 use chanter_policies::{LoadError, Shelf};
 use chanter_runtime::{Control, Fault, Frame, Image, Mode, PolicyError, Summary, TICK_HZ, TickRecord};
@@ -15,6 +16,7 @@ use crossbeam::channel::{self, Receiver, RecvTimeoutError, Sender};
 
 use crate::launch::{Launch, NoveltySetup};
 use crate::panel::CameraNoise;
+use crate::policy;
 
 /// In real time, a tick's record waits this long for its own reading. A slower one goes with a later tick.
 const PATIENCE: Duration = Duration::from_millis(20);
@@ -35,9 +37,12 @@ struct Job {
 pub struct Monitors<'a> {
     launch: &'a Launch,
     jobs: Sender<Job>,
+    /// Whether any of them runs on a GPU.
+    pub is_on_gpu: bool,
 }
 
 pub struct Monitor {
+    pub placement: Placement,
     features: Features,
     setup: NoveltySetup,
     jpeg_quality: u8,
@@ -45,8 +50,8 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn load(shelf: &mut Shelf, setup: &NoveltySetup, jpeg_quality: u8) -> Result<Self, LoadError> {
-        let (features, _) = Features::load(shelf, &setup.encoder, &setup.options, setup.cameras.len())?;
-        Ok(Self { features, setup: setup.clone(), jpeg_quality })
+        let (features, placement) = Features::load(shelf, &setup.encoder, &setup.options, setup.cameras.len())?;
+        Ok(Self { placement, features, setup: setup.clone(), jpeg_quality })
     }
 
     pub fn read(&mut self, frames: &[Arc<Frame>]) -> Reading {
@@ -73,19 +78,25 @@ impl<'a> Monitors<'a> {
             let monitors = setups
                 .iter()
                 .map(|setup| setup.as_ref().map(|setup| Monitor::load(shelf, setup, jpeg_quality)).transpose());
-            let mut monitors: Vec<_> = match monitors.collect() {
+            let mut monitors: Vec<Option<Monitor>> = match monitors.collect() {
                 Ok(monitors) => monitors,
                 Err(error) => return report.send(Err(error)).unwrap_or_default(),
             };
-            report.send(Ok(())).ok();
+            let placements = Vec::from_iter(monitors.iter().flatten().map(|monitor| monitor.placement.clone()));
+            report.send(Ok(placements)).ok();
             for mut job in queued {
                 noise.add(&mut job.frames, job.noise, job.seed);
                 let monitor = monitors[job.policy].as_mut().expect("only a policy with a monitor is watched");
                 job.reply.send(monitor.read(&job.frames)).ok();
             }
         })?;
-        loaded.recv()??;
-        Ok(Self { launch, jobs })
+        let placements = loaded.recv()??;
+        if let Some(worse) =
+            placements.iter().find(|placement| placement.has_gpu && placement.why_no_better().is_some())
+        {
+            policy::announce("the novelty monitor", worse);
+        }
+        Ok(Self { launch, jobs, is_on_gpu: !placements.iter().all(Placement::is_cpu) })
     }
 
     /// For one motion. A virtual clock can wait for each reading, and a real one cannot.

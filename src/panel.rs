@@ -49,7 +49,8 @@ impl CameraNoise {
 }
 
 impl Panel {
-    /// Loads the policies at `indices`, and times each on `probe` if there is one.
+    /// Loads the policies at `indices`, refuses one that cannot answer in time, and times each on `probe` if there is
+    /// one.
     pub fn load(
         launch: &Launch,
         indices: std::ops::Range<usize>,
@@ -60,12 +61,22 @@ impl Panel {
             launch.policies[indices].iter().map(|(name, setup)| (name.clone(), setup.clone())).collect();
         let (limits, choices) = (launch.limits.clone(), Slot::default());
         let (chosen, noise) = (choices.clone(), CameraNoise::of(launch));
+        let blank = policy::blank_probe(launch, &world);
         let (worker, (descriptions, times)) = Worker::spawn(move || {
             let (mut shelf, mut policies, mut descriptions, mut times) =
                 (Shelf::default(), Vec::new(), Vec::new(), Vec::new());
             for (name, setup) in &setups {
                 let (loaded, description) = Loaded::load(&mut shelf, setup)?;
                 let mut policy = loaded.into_policy(world.clone(), &limits);
+                description.announce(name);
+                if description.provider.is_some() {
+                    policy::require_answer_within(
+                        setup.timeout,
+                        name,
+                        policy.as_mut(),
+                        probe.as_ref().unwrap_or(&blank),
+                    )?;
+                }
                 let timed = probe
                     .as_ref()
                     .filter(|_| description.provider.is_some())
@@ -76,7 +87,6 @@ impl Panel {
                         .map_err(|error| anyhow!("the policy `{name}` failed: {error}"))?
                         .unwrap_or_default(),
                 );
-                description.announce(name);
                 policies.push(policy);
                 descriptions.push(description);
             }

@@ -1,16 +1,21 @@
 //! From a launch file's policy to one that can be run.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::{Result, anyhow, bail};
 use chanter_drivers::sim::{Expert, Simulation};
-use chanter_policies::engine::{Placement, Provider};
+use chanter_policies::engine::{Difference, Placement, Provider};
 use chanter_policies::{Family, LoadError, Method, Shelf};
-use chanter_runtime::{Goal, Limits, Observation, Pacing, Policy, PolicyError, Request, Rows};
+use chanter_runtime::{
+    Frame, Goal, Image, JointState, Limits, Observation, Pacing, Policy, PolicyError, Reducer, Request, Rows, Time,
+};
+use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::launch::{PolicyKind, PolicySetup};
+use crate::launch::{Launch, PolicyKind, PolicySetup};
 use crate::remote;
 use crate::rig::{OpenCamera, Rig};
 
@@ -23,7 +28,12 @@ pub struct Description {
     server: Option<String>,
     /// `None` for the scripted expert.
     pub provider: Option<Provider>,
-    pub passed_over: Vec<(Provider, String)>,
+    passed_over: Vec<(Provider, String)>,
+    /// What the check at load found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    check: Option<Difference>,
+    #[serde(skip)]
+    pub placement: Option<Placement>,
     declared_delay_ms: f64,
     #[serde(flatten)]
     pacing: Pacing,
@@ -37,10 +47,10 @@ pub struct Description {
 impl Description {
     /// Says what runs it, and how it departs from its training.
     pub fn announce(&self, name: &str) {
-        if let Some((bundle, provider)) = self.bundle.as_ref().zip(self.provider) {
+        if let Some((bundle, placement)) = self.bundle.as_ref().zip(self.placement.as_ref()) {
             announce(
                 &format!("policy {name} ({bundle}){}", self.server.as_ref().map_or("", |_| ", through its server,")),
-                &Placement { provider, passed_over: self.passed_over.clone() },
+                placement,
             );
         }
         departures(&json!(self))
@@ -104,7 +114,9 @@ impl Loaded {
             bundle: Some(bundle.name().into()),
             bundle_hash: Some(bundle.hash().into()),
             provider: Some(placement.provider),
-            passed_over: placement.passed_over,
+            passed_over: placement.passed_over.clone(),
+            check: Some(placement.check),
+            placement: Some(placement),
             ..about
         };
         Ok((Self::Learned(policy), description))
@@ -127,29 +139,49 @@ impl Loaded {
 }
 
 pub fn announce(what: &str, placement: &Placement) {
-    let mut reasons: Vec<_> = placement.passed_over.iter().map(|(_, reason)| reason.as_str()).collect();
-    reasons.dedup();
-    let skipped: Vec<_> = placement.passed_over.iter().map(|(provider, _)| provider.to_string()).collect();
-    let why = if skipped.is_empty() {
-        String::new()
-    } else {
-        format!(", not {}: {}", skipped.join(" or "), reasons.join("; "))
-    };
-    tracing::info!("{what} runs on {}{why}", placement.provider);
+    let Placement { provider, check, has_gpu, .. } = placement;
+    match placement.why_no_better() {
+        Some(why) if *has_gpu => tracing::warn!("there is a GPU, but {what} runs on {provider}, {why}"),
+        Some(why) => tracing::info!("{what} runs on {provider}, {why}"),
+        None => tracing::info!("{what} runs on {provider}"),
+    }
+    tracing::info!("on {provider}, {check}");
+}
+
+/// What a camera's thread does to each frame for the policies at `indices`. Those that take it alike share the work.
+pub fn reducers(launch: &Launch, indices: Range<usize>, camera: usize) -> Vec<Reducer> {
+    let mut by_recipe = IndexMap::new();
+    for policy in launch.policies[indices].values() {
+        let PolicyKind::Learned { bundle, setup, .. } = &policy.kind else { continue };
+        let own = setup.cameras.iter().zip(bundle.manifest().preprocessors()).filter(|(index, _)| **index == camera);
+        by_recipe.extend(own.map(|(_, preprocessor)| (preprocessor.recipe().to_owned(), preprocessor)));
+    }
+    let reducers = by_recipe.into_values().map(|mut preprocessor| -> Reducer {
+        Box::new(move |image: &Image| Some(preprocessor.reduce(image.into()).ok()?.into_owned()))
+    });
+    reducers.collect()
 }
 
 /// A request to time policies by, with what the cameras see as the goal.
 pub fn probe(rig: &Rig, cameras: &mut [OpenCamera]) -> Request {
-    let frames: Vec<_> = cameras.iter_mut().map(|open| open.camera.newest(rig.clock().now())).collect();
+    let frames = cameras.iter_mut().map(|open| open.camera.newest(rig.clock().now())).collect();
+    request_with(frames, rig.simulation.scene().layout.start)
+}
+
+/// A request to time policies by before the cameras are open. Its frames are of a D435's usual size.
+pub fn blank_probe(launch: &Launch, world: &Simulation) -> Request {
+    let frame = Arc::new(Frame::new(Image::grey(640, 480), Time::ZERO));
+    request_with(vec![frame; launch.cameras.len()], world.scene().layout.start)
+}
+
+fn request_with(frames: Vec<Arc<Frame>>, measured: JointState) -> Request {
     let goal =
         Arc::new(Goal { images: frames.iter().map(|frame| Some(frame.image.clone())).collect(), ..Goal::default() });
-    let measured = rig.simulation.scene().layout.start;
-    let observation = Observation { tick: 0, measured, frames };
     Request {
         epoch: 0,
         seed: 0,
         goal,
-        observation,
+        observation: Observation { tick: 0, measured, frames },
         executed: vec![measured],
         committed: Rows::new(),
         delay_ticks: 0,
@@ -157,13 +189,35 @@ pub fn probe(rig: &Rig, cameras: &mut [OpenCamera]) -> Request {
     }
 }
 
+/// Refuses a policy whose first answer would time out, and so fault an arm that had just been enabled.
+pub fn require_answer_within(timeout: Duration, name: &str, policy: &mut dyn Policy, probe: &Request) -> Result<()> {
+    /// One slow answer may be the machine's doing, but very slow ones are not waited for again.
+    const TRIES: usize = 3;
+    const PATIENCE: Duration = Duration::from_secs(10);
+    let (began, mut fastest) = (Instant::now(), Duration::MAX);
+    for _ in (0..TRIES).take_while(|_| began.elapsed() < PATIENCE) {
+        let took = time_once(policy, probe).map_err(|error| anyhow!("the policy `{name}` failed: {error}"))?;
+        if took <= timeout {
+            return Ok(());
+        }
+        fastest = fastest.min(took);
+    }
+    bail!(
+        "the policy `{name}` needs {} ms for an answer, and its timeout_ms is {}, so the motors were not turned on. \
+         Run it on a GPU or a server, give it more threads, or raise policies.{name}.timeout_ms",
+        fastest.as_millis(),
+        timeout.as_millis()
+    )
+}
+
+fn time_once(policy: &mut dyn Policy, probe: &Request) -> Result<Duration, PolicyError> {
+    let asked = Instant::now();
+    policy.act(probe).map(|_| asked.elapsed())
+}
+
 /// The median of a few answers, which go nowhere.
 pub fn time(policy: &mut dyn Policy, probe: &Request) -> Result<Duration, PolicyError> {
-    let once = |_| {
-        let asked = Instant::now();
-        policy.act(probe).map(|_| asked.elapsed())
-    };
-    let mut times = (0..5).map(once).collect::<Result<Vec<_>, _>>()?;
+    let mut times = (0..5).map(|_| time_once(policy, probe)).collect::<Result<Vec<_>, _>>()?;
     times.sort();
     Ok(times[2])
 }

@@ -1,5 +1,6 @@
 //! From a launch file's arm and cameras, real or simulated, to open devices on one clock.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
@@ -7,11 +8,12 @@ use chanter_drivers::can::{Bus, Slcan, SocketCan, Wire};
 use chanter_drivers::piper::{Connection, Piper};
 use chanter_drivers::sim::{Condition, LiveSimulation, Scene, Simulation, VirtualClock};
 use chanter_realsense::{Description, Starting};
-use chanter_runtime::{Arm, Camera, Clock, Envelope, MonotonicClock, Pinhole, Station, Stop};
+use chanter_runtime::{Arm, Camera, Clock, Envelope, FrameSender, MonotonicClock, Pinhole, Station, Stop};
 
 use crate::BadInput;
 use crate::attempt::idle_scene;
 use crate::launch::{BusAddress, CameraSetup, CameraSource, Launch};
+use crate::policy::reducers;
 use crate::tap::Tap;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -123,21 +125,30 @@ impl<'a> Rig<'a> {
     }
 
     /// Real cameras take a second or two each, so all are started before any is waited for.
-    pub fn start_cameras(&mut self) -> Vec<Opening> {
-        self.launch.cameras.iter().map(|(name, setup)| self.start_camera(name, setup)).collect()
+    pub fn start_cameras(&mut self, policies: Range<usize>) -> Vec<Opening> {
+        let launch = self.launch;
+        let start = |(index, (name, setup)): (usize, (&String, _))| {
+            self.start_camera(name, setup, FrameSender::new(reducers(launch, policies.clone(), index)))
+        };
+        launch.cameras.iter().enumerate().map(start).collect()
     }
 
     pub fn open_cameras(&mut self) -> Result<Vec<OpenCamera>> {
-        self.start_cameras().into_iter().map(|opening| opening.wait(&self.stop)).collect()
+        self.open_cameras_for(0..0)
     }
 
-    fn start_camera(&mut self, name: &str, setup: &CameraSetup) -> Opening {
+    /// In real time, each frame is reduced for the policies at these indices as it arrives.
+    pub fn open_cameras_for(&mut self, policies: Range<usize>) -> Result<Vec<OpenCamera>> {
+        self.start_cameras(policies).into_iter().map(|opening| opening.wait(&self.stop)).collect()
+    }
+
+    fn start_camera(&mut self, name: &str, setup: &CameraSetup, frames: FrameSender) -> Opening {
         let (spec, camera): (_, Box<dyn Camera>) = match (&setup.source, &mut self.timeline) {
             (CameraSource::Sim(spec), Timeline::Virtual(_)) => (spec, Box::new(self.simulation.camera(spec))),
-            (CameraSource::Sim(spec), Timeline::Real(_, live)) => (spec, Box::new(live.stream(spec))),
+            (CameraSource::Sim(spec), Timeline::Real(_, live)) => (spec, Box::new(live.stream(spec, frames))),
             (CameraSource::RealSense(settings), _) => {
                 let clock = self.real_clock().expect("a rig with a real camera runs in real time");
-                return Opening::Starting(name.into(), chanter_realsense::start(name, settings, clock));
+                return Opening::Starting(name.into(), chanter_realsense::start(name, settings, clock, frames));
             }
         };
         Opening::Open(OpenCamera { name: name.into(), camera, pinhole: spec.pinhole(), device: None })

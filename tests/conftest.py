@@ -19,7 +19,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 def pytest_configure(config):
     if not hasattr(config, "workerinput"):
-        shutil.copy(TARGET / "release/chanter", BINARY)
+        shutil.copy(TARGET / "checked/chanter", BINARY)
 
 
 @pytest.fixture(autouse=True)

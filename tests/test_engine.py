@@ -63,7 +63,7 @@ def test_changed_weights_fail_the_hash_and_then_the_self_check(bundle):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda manifest: manifest.update(format=2), "Update Chanter"),
+        (lambda manifest: manifest.update(format=3), "Update Chanter"),
         (lambda manifest: manifest["intact"].update(horizon=4), "the manifest implies"),
         (lambda manifest: manifest["action"]["std"].pop(), "standard deviation"),
         (lambda manifest: manifest.pop("cameras"), "missing field `cameras`"),

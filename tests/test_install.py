@@ -13,9 +13,9 @@ MANIFESTS = [ROOT / "Cargo.toml", *ROOT.glob("*/Cargo.toml"), *ROOT.glob("driver
 def test_the_committed_project_installs_and_runs_its_demo_in_an_empty_folder(tmp_path):
     # Cargo reuses what is in the shared build folder, so this proves that the commit builds only in a clean clone.
     install = ["cargo", "install", "--locked", "--git", ROOT.as_uri(), "--root", tmp_path, "--target-dir", TARGET]
-    # Our own crates are compiled again, and optimising them would take minutes.
+    # The profile is the one that has been built. Our own crates are compiled again, and optimising them takes minutes.
     own = [tomllib.loads(path.read_text())["package"]["name"] for path in MANIFESTS]
-    quick = [f"--config=profile.release.package.{name}.opt-level=0" for name in own]
+    quick = ["--profile=checked", *(f"--config=profile.checked.package.{name}.opt-level=0" for name in own)]
     subprocess.run([*install, *quick, "chanter"], check=True, env=os.environ | {"RUSTC_WORKSPACE_WRAPPER": ""})
 
     Path("empty").mkdir()

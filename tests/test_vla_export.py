@@ -69,7 +69,7 @@ def test_an_old_checkpoint_without_a_tokenizer_cut_into_many_graphs_is_the_same_
     monkeypatch.setattr(graphs, "MAX_GRAPH_BYTES", 700_000)
     assert export(checkpoint, "bundle", "--tokenizer", "elsewhere") == 0
     assert "found CofactVLA" in capsys.readouterr().err
-    assert len(list(Path("bundle").glob("prefix*"))) == 6
+    assert len(list(Path("bundle").glob("prefix*.onnx"))) == 6
     assert error_of("bundle", vla_case()) < TOLERANCE
 
 
@@ -131,7 +131,7 @@ def weights(change):
         (configured(ccr_eval_only=False), "CCR in training"),
         (configured(use_visual_memory=True), "use_visual_memory"),
         (configured(type="smolvla"), "only pi05"),
-        (configured(input_features=None), "not as LeRobot saves them"),
+        (configured(input_features=None), "input_features should be a table, and is null"),
     ],
 )
 def test_a_checkpoint_that_is_not_whole_is_refused(checkpoint, damage, words, capsys):

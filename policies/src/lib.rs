@@ -21,10 +21,10 @@ pub mod stages;
 mod tensors;
 pub mod world;
 
-pub use bundle::{Bundle, Family, Manifest, sha256};
+pub use bundle::{Bundle, Family, Manifest, Precision, sha256};
 pub use error::LoadError;
 pub use plausibility::check_statistics;
-pub use preprocess::{CameraInput, Preprocessor};
+pub use preprocess::{CameraInput, Preprocessor, View};
 pub use robot::{ActionKind, JointUnit, RobotConvention};
 pub use setup::{Method, Setup, VlaSetup, preload};
 pub use shelf::Shelf;

@@ -97,6 +97,18 @@ impl RobotConvention {
             .collect()
     }
 
+    /// The pose after each of `actions`, which lie one after another.
+    pub(crate) fn poses_along<'a>(
+        &'a self,
+        from: JointState,
+        actions: &'a [f32],
+    ) -> impl Iterator<Item = JointState> + 'a {
+        actions.chunks(self.order.len()).scan(from, |pose, action| {
+            *pose = self.apply(pose, action);
+            Some(*pose)
+        })
+    }
+
     pub(crate) fn apply(&self, from: &JointState, action: &[f32]) -> JointState {
         let mut to = *from;
         for ((axis, unit), value) in self.columns().zip(action) {

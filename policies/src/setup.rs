@@ -45,12 +45,11 @@ impl Setup {
         robot.check(bundle.manifest().action_size()).map_err(|problem| bundle.error(problem))?;
         Ok(match &self.method {
             Method::Goal(setup) => {
-                let (model, placement) = WorldModel::load(shelf, bundle, options, &setup.search)?;
+                let (model, placement) = WorldModel::load(shelf, bundle, options, &setup.search, Some(&robot))?;
                 (Box::new(GoalPolicy::new(model, setup.clone(), robot, cameras)), placement)
             }
             Method::Vla(VlaSetup { settings, rtc, instructions }) => {
-                let (mut model, placement) = Vla::load(shelf, bundle, options, settings, instructions)?;
-                model.warm_up()?;
+                let (model, placement) = Vla::load(shelf, bundle, options, settings, instructions, Some(&robot))?;
                 (Box::new(VlaPolicy::new(model, robot, cameras, *rtc)), placement)
             }
         })
@@ -59,8 +58,9 @@ impl Setup {
 
 /// Loads and checks the graphs that a policy of this bundle usually needs, so that making one is quick.
 pub fn preload(shelf: &mut Shelf, bundle: &Bundle, options: &Options) -> Result<Placement, LoadError> {
+    let robot = bundle.manifest().robot.as_ref();
     Ok(match bundle.cofactvla() {
-        Ok(manifest) => Vla::load(shelf, bundle, options, &Settings::of(&manifest.method), &[])?.1,
-        Err(_) => WorldModel::load(shelf, bundle, options, &Search::of(bundle.usual_planner()))?.1,
+        Ok(manifest) => Vla::load(shelf, bundle, options, &Settings::of(&manifest.method), &[], robot)?.1,
+        Err(_) => WorldModel::load(shelf, bundle, options, &Search::of(bundle.usual_planner()), robot)?.1,
     })
 }

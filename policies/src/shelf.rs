@@ -1,43 +1,42 @@
 //! What has been loaded, so that policies that name one bundle share its memory.
 
 use std::collections::HashMap;
-use std::hash::Hash;
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
 use crate::cofactvla::Vocabulary;
-use crate::engine::{self, Graphs, Options};
+use crate::engine::{Build, Options, Placed, Placement};
 use crate::{Bundle, LoadError};
 
 /// Everything is kept by the bundle's hash.
 #[derive(Default)]
 pub struct Shelf {
-    graphs: HashMap<(String, Options, String), Rc<Graphs>>,
+    bundles: HashMap<(String, Options), Placed>,
     vocabularies: HashMap<String, Rc<Vocabulary>>,
 }
 
 impl Shelf {
-    pub(crate) fn graphs(
+    /// `build` may be tried on several providers.
+    pub(crate) fn load<T>(
         &mut self,
         bundle: &Bundle,
         options: &Options,
-        wanted: &[&str],
-    ) -> Result<Rc<Graphs>, LoadError> {
-        shared(&mut self.graphs, (bundle.hash().into(), *options, wanted.join(" ")), || {
-            engine::load(bundle, options, wanted)
-        })
+        build: impl Build<T>,
+    ) -> Result<(T, Placement), LoadError> {
+        match self.bundles.entry((bundle.hash().into(), *options)) {
+            Entry::Occupied(placed) => placed.get().build(&build),
+            Entry::Vacant(room) => {
+                let (placed, built) = Placed::choose(bundle, options, &build)?;
+                room.insert(placed);
+                Ok(built)
+            }
+        }
     }
 
     pub(crate) fn vocabulary(&mut self, bundle: &Bundle) -> Result<Rc<Vocabulary>, LoadError> {
-        shared(&mut self.vocabularies, bundle.hash().into(), || Vocabulary::load(bundle).map(Rc::new))
+        Ok(match self.vocabularies.entry(bundle.hash().into()) {
+            Entry::Occupied(kept) => kept.get().clone(),
+            Entry::Vacant(room) => room.insert(Rc::new(Vocabulary::load(bundle)?)).clone(),
+        })
     }
-}
-
-fn shared<K: Eq + Hash, V>(
-    kept: &mut HashMap<K, Rc<V>>,
-    key: K,
-    load: impl FnOnce() -> Result<Rc<V>, LoadError>,
-) -> Result<Rc<V>, LoadError> {
-    let value = kept.get(&key).cloned().map_or_else(load, Ok)?;
-    kept.insert(key, value.clone());
-    Ok(value)
 }

@@ -16,6 +16,21 @@ pub struct Image {
     pub rgb: Vec<u8>,
 }
 
+impl Image {
+    pub fn grey(width: u32, height: u32) -> Self {
+        Self { width, height, rgb: vec![128; 3 * width as usize * height as usize] }
+    }
+}
+
+/// As much of an image as a model takes. Only whoever knows the recipe can read the bytes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReducedImage {
+    pub recipe: String,
+    pub width: u32,
+    pub height: u32,
+    pub bytes: Vec<u8>,
+}
+
 /// Seen through its own lens, and not aligned to the colour image.
 #[derive(Debug)]
 pub struct Depth {
@@ -41,11 +56,13 @@ pub struct Frame {
     pub captured: Time,
     pub depth: Option<Depth>,
     pub sensor: Option<SensorStamp>,
+    /// The image as each of the models takes it, if that was worked out when the frame arrived.
+    pub reduced: Vec<ReducedImage>,
 }
 
 impl Frame {
     pub fn new(image: Image, captured: Time) -> Self {
-        Self { image, captured, depth: None, sensor: None }
+        Self { image, captured, depth: None, sensor: None, reduced: Vec::new() }
     }
 
     pub fn check_age(&self, camera: &str, now: Time) -> Result<(), Fault> {
@@ -59,6 +76,32 @@ impl Frame {
 pub trait Camera: Send {
     /// The newest frame, however old. In real time this never blocks.
     fn newest(&mut self, now: Time) -> Arc<Frame>;
+}
+
+/// Gives `None` if it fails. The policy then tries for itself, and reports why.
+pub type Reducer = Box<dyn FnMut(&Image) -> Option<ReducedImage> + Send>;
+
+/// The writing end of a camera that captures on its own thread. Frames are reduced there, so that no tick waits for that.
+#[derive(Default)]
+pub struct FrameSender {
+    frames: Slot<Frame>,
+    reducers: Vec<Reducer>,
+}
+
+impl FrameSender {
+    pub fn new(reducers: Vec<Reducer>) -> Self {
+        Self { frames: Slot::default(), reducers }
+    }
+
+    /// For [`StreamedCamera::new`].
+    pub fn slot(&self) -> Slot<Frame> {
+        self.frames.clone()
+    }
+
+    pub fn send(&mut self, mut frame: Frame) {
+        frame.reduced = self.reducers.iter_mut().filter_map(|reduce| reduce(&frame.image)).collect();
+        self.frames.put(frame);
+    }
 }
 
 /// The reading end of a camera that captures on its own thread.

@@ -32,7 +32,9 @@ mod worker;
 
 pub use approach::{Approach, smoothstep};
 pub use arm::{AXIS_NAMES, Arm, JOINTS, JointState, Joints, Reading};
-pub use camera::{Camera, Depth, Frame, Image, Pinhole, SensorStamp, StreamedCamera};
+pub use camera::{
+    Camera, Depth, Frame, FrameSender, Image, Pinhole, ReducedImage, Reducer, SensorStamp, StreamedCamera,
+};
 pub use fault::Fault;
 pub use guard::{Command, Guard, Interventions};
 pub use limits::{Envelope, Limits};

@@ -92,18 +92,23 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     // Everything that can fail without the arm's motors does so before they are on.
     let claim = Claim::take(launch)?;
     let mut rig = Rig::open(launch, scene, Pace::Real, &claim.stop);
-    let world = rig.simulation.clone();
+    let (world, policies) = (rig.simulation.clone(), chosen.policy..chosen.policy + 1);
     // Opening the devices is mostly waiting, so the model loads meanwhile.
     let (loaded, opened) = thread::scope(|scope| {
-        let loading = scope.spawn(|| Panel::load(launch, chosen.policy..chosen.policy + 1, world, None));
-        let mut open = || anyhow::Ok((Audience::on_network(launch, &claim.stop)?, rig.open_cameras()?, rig.connect()?));
+        let loading = scope.spawn(|| Panel::load(launch, policies.clone(), world, None));
+        let mut open = || {
+            anyhow::Ok((
+                Audience::on_network(launch, &claim.stop)?,
+                rig.open_cameras_for(policies.clone())?,
+                rig.connect()?,
+            ))
+        };
         let opened = open();
         (loading.join().expect("loading a policy does not panic"), opened)
     });
     let (panel, (audience, cameras, (mut arm, envelope))) = (loaded?, opened?);
     let (audience, description) = (audience.with_console(launch, Some(&claim.stop))?, &panel.descriptions[0]);
-    let (monitors, noise) =
-        (Monitors::load(launch, chosen.policy..chosen.policy + 1)?, attempt.stage.condition.1.noise);
+    let (monitors, noise) = (Monitors::load(launch, policies)?, attempt.stage.condition.1.noise);
     let mut watch = monitors.watch(chosen.policy, noise, true);
     panel.choices.put((0, noise));
     rig.check_calibration(&envelope, &cameras)?;

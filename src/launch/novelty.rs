@@ -47,9 +47,11 @@ pub fn novelty(
             Bundle::open(reference, section.base_of("encoder"))
                 .map_err(|error| section.error_at("encoder", &error.to_string()))?,
         ),
-        None => own.filter(|own| own.hash() == hash).or_else(|| Bundle::open(made_with, section.base_of("bank")).ok()),
+        None => {
+            own.filter(|own| own.stands_for(hash)).or_else(|| Bundle::open(made_with, section.base_of("bank")).ok())
+        }
     };
-    let encoder = encoder.filter(|encoder| encoder.hash() == hash).ok_or_else(|| {
+    let encoder = encoder.filter(|encoder| encoder.stands_for(hash)).ok_or_else(|| {
         about_bank(format!(
             "{file} holds features of the bundle {made_with} (SHA-256 {hash:.12}), and only those can be compared with \
              them. Name that bundle with encoder = \"FOLDER\", or make the bank again with `chanter novelty`"
@@ -60,7 +62,7 @@ pub fn novelty(
         rig.get_index_of(name).ok_or_else(|| about_bank(problem()))
     });
     let cameras: Vec<_> = cameras.collect::<Parsed<_>>()?;
-    Features::graph_of(&encoder, cameras.len()).map_err(|error| about_bank(error.to_string()))?;
+    Features::check_bundle(&encoder, cameras.len()).map_err(|error| about_bank(error.to_string()))?;
     let hold_above =
         section.number("hold_above", 0.1..=1000.0, "times the bank's threshold")?.map(|limit| limit as f32);
     Ok(Some(NoveltySetup { bank: bank.into(), encoder, options, cameras, hold_above }))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use chanter_runtime::{Camera, Frame, MonotonicClock, Slot, Stop, StreamedCamera, Time};
+use chanter_runtime::{Camera, Frame, FrameSender, MonotonicClock, Slot, Stop, StreamedCamera, Time};
 use crossbeam::channel::{self, Receiver, RecvTimeoutError, Sender};
 
 use crate::Description;
@@ -71,11 +71,11 @@ impl Starting {
     pub fn spawn<S: Source>(
         name: &str,
         clock: MonotonicClock,
+        sender: FrameSender,
         source: impl FnOnce() -> Result<S, String> + Send + 'static,
     ) -> Self {
-        let ((tell, news), frames, end) = (channel::unbounded(), Slot::default(), Stop::default());
-        let mut capture =
-            Capture { name: name.into(), clock, frames: frames.clone(), end: end.clone(), tell, started: false };
+        let ((tell, news), frames, end) = (channel::unbounded(), sender.slot(), Stop::default());
+        let mut capture = Capture { name: name.into(), clock, frames: sender, end: end.clone(), tell, started: false };
         let body = move || match source() {
             Ok(mut source) => capture.keep_streaming(&mut source),
             Err(problem) => drop(capture.tell.send(News::Failed(Trouble::Setup(problem)))),
@@ -127,7 +127,7 @@ impl Camera for RealSense {
 struct Capture {
     name: String,
     clock: MonotonicClock,
-    frames: Slot<Frame>,
+    frames: FrameSender,
     end: Stop,
     /// Used only until the first frame.
     tell: Sender<News>,
@@ -171,7 +171,7 @@ impl Capture {
             }
             *failures = 0;
             if std::mem::replace(&mut self.started, true) {
-                self.frames.put(frame);
+                self.frames.send(frame);
             } else {
                 self.tell.send(News::Streaming(description.clone(), frame.into())).ok();
             }
@@ -229,7 +229,7 @@ mod tests {
     fn start(openings: &[u8]) -> (Starting, Arc<Mutex<Vec<&'static str>>>) {
         let log = Arc::<Mutex<_>>::default();
         let source = Scripted { openings: Vec::from(openings).into_iter(), numbered: 0, log: log.clone() };
-        (Starting::spawn("test", MonotonicClock::start(), || Ok(source)), log)
+        (Starting::spawn("test", MonotonicClock::start(), FrameSender::default(), || Ok(source)), log)
     }
 
     #[test]

@@ -14,17 +14,22 @@ pub use capture::{RealSense, Source, Starting, Stream, Trouble};
 pub use library::Library;
 pub use settings::{Address, Description, Exposure, Settings};
 
-use chanter_runtime::MonotonicClock;
+use chanter_runtime::{FrameSender, MonotonicClock};
 
 /// Starts opening a camera in the background.
 #[cfg(feature = "library")]
-pub fn start(name: &str, settings: &Settings, clock: MonotonicClock) -> Result<Starting, String> {
+pub fn start(name: &str, settings: &Settings, clock: MonotonicClock, sender: FrameSender) -> Result<Starting, String> {
     let settings = settings.clone();
-    Ok(Starting::spawn(name, clock, move || Library::new(settings)))
+    Ok(Starting::spawn(name, clock, sender, move || Library::new(settings)))
 }
 
 #[cfg(not(feature = "library"))]
-pub fn start(_name: &str, _settings: &Settings, _clock: MonotonicClock) -> Result<Starting, String> {
+pub fn start(
+    _name: &str,
+    _settings: &Settings,
+    _clock: MonotonicClock,
+    _sender: FrameSender,
+) -> Result<Starting, String> {
     Err("this Chanter was built without RealSense support. Install librealsense 2.56.5, then run \
          `cargo install --locked --path . --features realsense` in Chanter's source; see docs/deployment.md"
         .into())

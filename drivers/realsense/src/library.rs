@@ -222,7 +222,7 @@ impl Stream for Streaming {
             };
             let image =
                 Image { width: colour.width() as u32, height: colour.height() as u32, rgb: packed_rows(&colour, 3) };
-            return Ok(Frame { image, captured, depth, sensor: Some(sensor) });
+            return Ok(Frame { image, captured, depth, sensor: Some(sensor), reduced: Vec::new() });
         }
     }
 }

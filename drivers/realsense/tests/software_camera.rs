@@ -165,7 +165,9 @@ fn open(serial: &str, change: impl FnOnce(&mut Settings)) -> (Result<(RealSense,
     let address = Address::Serial(serial.into());
     let mut settings = Settings { address, width: 64, height: 48, depth: false, exposure: None, white_balance: None };
     change(&mut settings);
-    let starting = Starting::spawn("test", MonotonicClock::start(), || Ok(Library::with_context(context, settings)));
+    let starting = Starting::spawn("test", MonotonicClock::start(), Default::default(), || {
+        Ok(Library::with_context(context, settings))
+    });
     (starting.wait(&Stop::default()), fakes)
 }
 

@@ -4,7 +4,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use chanter_runtime::priority::{self, Priority};
-use chanter_runtime::{Clock, MonotonicClock, Slot, Stop, StreamedCamera, Time};
+use chanter_runtime::{Clock, FrameSender, MonotonicClock, Stop, StreamedCamera, Time};
 
 use super::{CameraSpec, Simulation};
 
@@ -27,14 +27,14 @@ impl LiveSimulation {
         live
     }
 
-    pub fn stream(&mut self, spec: &CameraSpec) -> StreamedCamera {
-        let (mut camera, frames) = (self.simulation.camera(spec), Slot::default());
-        let streamed = StreamedCamera::new(camera.capture(self.clock.now()), frames.clone());
+    pub fn stream(&mut self, spec: &CameraSpec, mut frames: FrameSender) -> StreamedCamera {
+        let mut camera = self.simulation.camera(spec);
+        let streamed = StreamedCamera::new(camera.capture(self.clock.now()), frames.slot());
         self.repeat(
             "sim-camera",
             || (),
             move |now| {
-                frames.put(camera.capture(now));
+                frames.send(camera.capture(now));
                 now + FRAME_PERIOD
             },
         );

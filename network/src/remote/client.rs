@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use chanter_runtime::{Diagnostics, Fault, Goal, Image, Policy, PolicyError, Request, Rows};
+use chanter_runtime::{Diagnostics, Fault, Frame, Goal, Image, Policy, PolicyError, ReducedImage, Request, Rows};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use zenoh::Wait;
@@ -48,13 +48,21 @@ struct Pulse {
     work: Option<Work>,
 }
 
-/// One of the policy's cameras: its index among the station's, and how to make its images no larger than need be.
-pub type View = (usize, Box<dyn FnMut(&Image) -> Result<Image, PolicyError>>);
+/// One of the policy's cameras, and how to send no more of its images than the model takes.
+pub trait SentCamera {
+    /// Its index among the station's.
+    fn index(&self) -> usize;
+
+    fn reduce(&mut self, frame: &Frame) -> Result<ReducedImage, PolicyError>;
+
+    /// `None` if the model takes no goal image.
+    fn shrink_goal(&mut self, image: &Image) -> Result<Option<Image>, PolicyError>;
+}
 
 pub struct RemotePolicy {
     link: Arc<Link>,
     station: Arc<Station>,
-    views: Vec<View>,
+    cameras: Vec<Box<dyn SentCamera>>,
     /// The one that the server has.
     goal: Option<Arc<Goal>>,
     last: Option<Diagnostics>,
@@ -72,23 +80,23 @@ impl Link {
     fn query(
         &self,
         message: &Message,
-        images: Vec<Image>,
+        attachments: Vec<Vec<u8>>,
         limit: Duration,
     ) -> Result<SessionGetBuilder<'_, 'static, zenoh::handlers::DefaultHandler>, String> {
         let open = || self.address.open(json!({})).map_err(|_| self.address.why_not_connected());
         let session = self.session.get_or_init(open).as_ref()?;
-        Ok(session.get(KEY).payload(pack(message, images)?).consolidation(ConsolidationMode::None).timeout(limit))
+        Ok(session.get(KEY).payload(pack(message, attachments)?).consolidation(ConsolidationMode::None).timeout(limit))
     }
 
     /// `is_alive` says when to give up.
     fn ask<T: DeserializeOwned>(
         &self,
         message: &Message,
-        images: Vec<Image>,
+        attachments: Vec<Vec<u8>>,
         limit: Duration,
         is_alive: impl Fn() -> Result<(), String>,
     ) -> Result<T, String> {
-        let replies = self.query(message, images, limit)?.wait().map_err(|error| cause(&error))?;
+        let replies = self.query(message, attachments, limit)?.wait().map_err(|error| cause(&error))?;
         loop {
             match replies
                 .recv_timeout(PING_PERIOD)
@@ -110,7 +118,7 @@ impl Link {
         self: &Arc<Self>,
         bundle_hash: &str,
         setup: String,
-        views: Vec<View>,
+        cameras: Vec<Box<dyn SentCamera>>,
     ) -> Result<(RemotePolicy, String), String> {
         let id = [(); 2].into_iter().fold(0, |id, ()| id << 64 | u128::from(RandomState::new().hash_one(())));
         let (asked, told) = (Instant::now(), Once::new());
@@ -132,7 +140,7 @@ impl Link {
             }
         };
         thread::Builder::new().name("pings".into()).spawn(keep_pinging).map_err(|error| error.to_string())?;
-        Ok((RemotePolicy { link: self.clone(), station, views, goal: None, last: None }, how))
+        Ok((RemotePolicy { link: self.clone(), station, cameras, goal: None, last: None }, how))
     }
 
     fn ping(&self, station: Arc<Station>) {
@@ -191,10 +199,11 @@ impl Station {
 
 impl RemotePolicy {
     fn shrink(&mut self, views: &[Option<Image>]) -> Result<Vec<Option<Image>>, PolicyError> {
-        self.views
-            .iter_mut()
-            .map(|(camera, shrink)| views.get(*camera).and_then(Option::as_ref).map(shrink).transpose())
-            .collect()
+        let shrink = |camera: &mut Box<dyn SentCamera>| match views.get(camera.index()) {
+            Some(Some(image)) => camera.shrink_goal(image),
+            _ => Ok(None),
+        };
+        self.cameras.iter_mut().map(shrink).collect()
     }
 }
 
@@ -208,16 +217,16 @@ impl Policy for RemotePolicy {
                 subgoals: request.goal.subgoals.iter().map(|views| self.shrink(views)).collect::<Result<_, _>>()?,
             }),
         };
-        let frames = self.views.iter_mut().map(|(camera, shrink)| shrink(&request.observation.frames[*camera].image));
+        let frames = self.cameras.iter_mut().map(|camera| camera.reduce(&request.observation.frames[camera.index()]));
         let number = {
             let mut pulse = self.station.pulse();
             (pulse.request, pulse.work) = (pulse.request + 1, None);
             pulse.request
         };
-        let (question, images) = Question::new(number, request, frames.collect::<Result<_, _>>()?, goal);
+        let (question, attachments) = Question::new(number, request, frames.collect::<Result<_, _>>()?, goal);
         let lost = |problem: String| Fault::LinkLost(problem.into());
         let message = Message::Act { station: self.station.id, question };
-        let answer = self.link.ask(&message, images, LONG, || self.station.is_alive()).map_err(lost)?;
+        let answer = self.link.ask(&message, attachments, LONG, || self.station.is_alive()).map_err(lost)?;
         self.goal = Some(request.goal.clone());
         match answer {
             Answer::Failed(problem) => Err(problem.into()),

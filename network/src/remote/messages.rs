@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use chanter_runtime::{Frame, Goal, Image, JointState, MAX_ROWS, Observation, Request, Rows, Time};
+use chanter_runtime::{Frame, Goal, Image, JointState, MAX_ROWS, Observation, ReducedImage, Request, Rows, Time};
 use serde::{Deserialize, Serialize};
 use zenoh::bytes::ZBytes;
 
 /// The number changes whenever a message does.
-pub const KEY: &str = "chanter/policy/1";
+pub const KEY: &str = "chanter/policy/2";
 /// Ten full-HD frames.
 pub const MAX_BYTES: usize = 64 << 20;
 
@@ -47,6 +47,14 @@ pub struct Work {
 /// An image's width and height. Its pixels follow the message, so that they need not be copied into it.
 pub type Size = [u32; 2];
 
+/// A frame travels reduced to what the model takes. Its bytes follow the message too.
+#[derive(Serialize, Deserialize)]
+struct FrameHeader {
+    recipe: String,
+    size: Size,
+    bytes: u64,
+}
+
 /// A request. The images come in this order: the frames, then the goal's stages.
 #[derive(Serialize, Deserialize)]
 pub struct Question {
@@ -58,7 +66,7 @@ pub struct Question {
     executed: Vec<JointState>,
     committed: Vec<JointState>,
     delay_ticks: usize,
-    frames: Vec<Size>,
+    frames: Vec<FrameHeader>,
     /// Only if it is not the last request's: the instruction, and the views of each subgoal and then of the goal.
     goal: Option<(String, Vec<Vec<Option<Size>>>)>,
 }
@@ -71,19 +79,19 @@ pub enum Answer {
     Failed(String),
 }
 
-pub fn pack(message: &impl Serialize, images: Vec<Image>) -> Result<ZBytes, String> {
+pub fn pack(message: &impl Serialize, attachments: Vec<Vec<u8>>) -> Result<ZBytes, String> {
     let head = postcard::to_stdvec(message).map_err(|error| error.to_string())?;
     let mut writer = ZBytes::writer();
     writer.append((head.len() as u32).to_le_bytes().to_vec().into());
     writer.append(head.into());
-    images.into_iter().for_each(|image| writer.append(image.rgb.into()));
+    attachments.into_iter().for_each(|bytes| writer.append(bytes.into()));
     Some(writer.finish())
         .filter(|bytes| bytes.len() <= MAX_BYTES)
         .ok_or("a message is over 64 MB. Use smaller or fewer images".into())
 }
 
-/// The message, and a way to read each image that follows it.
-pub fn unpack<T: for<'a> Deserialize<'a>>(bytes: &ZBytes) -> Result<(T, impl FnMut(Size) -> Option<Image>), String> {
+/// The message, and a way to read so many of the bytes that follow it.
+pub fn unpack<T: for<'a> Deserialize<'a>>(bytes: &ZBytes) -> Result<(T, impl FnMut(u64) -> Option<Vec<u8>>), String> {
     let mut reader = bytes.reader();
     let mut take = move |count: u64| {
         let mut taken = Vec::with_capacity(Some(count as usize).filter(|count| *count <= reader.remaining())?);
@@ -94,23 +102,22 @@ pub fn unpack<T: for<'a> Deserialize<'a>>(bytes: &ZBytes) -> Result<(T, impl FnM
     let head = length.and_then(|length| take(u32::from_le_bytes(length).into()));
     let message =
         head.and_then(|head| postcard::from_bytes(&head).ok()).ok_or("a message is damaged, or over 64 MB")?;
-    let image = move |[width, height]: Size| {
-        let rgb = take((u64::from(width) * u64::from(height)).checked_mul(3).filter(|count| *count > 0)?)?;
-        Some(Image { width, height, rgb })
-    };
-    Ok((message, image))
+    Ok((message, take))
 }
 
 impl Question {
     /// `frames` and `goal` stand in for the request's own.
-    pub fn new(number: u64, request: &Request, frames: Vec<Image>, goal: Option<Goal>) -> (Self, Vec<Image>) {
+    pub fn new(number: u64, request: &Request, frames: Vec<ReducedImage>, goal: Option<Goal>) -> (Self, Vec<Vec<u8>>) {
         let size = |image: &Image| [image.width, image.height];
-        let (sizes, mut images) = (frames.iter().map(size).collect(), frames);
+        let split = |ReducedImage { recipe, width, height, bytes }| {
+            (FrameHeader { recipe, size: [width, height], bytes: bytes.len() as u64 }, bytes)
+        };
+        let (frames, mut attachments): (_, Vec<_>) = frames.into_iter().map(split).unzip();
         let goal = goal.map(|Goal { instruction, images: last, mut subgoals }| {
             subgoals.push(last);
             let sizes =
                 subgoals.iter().map(|views| views.iter().map(|view| view.as_ref().map(size)).collect()).collect();
-            images.extend(subgoals.into_iter().flatten().flatten());
+            attachments.extend(subgoals.into_iter().flatten().flatten().map(|image| image.rgb));
             (instruction, sizes)
         });
         let (Request { epoch, seed, delay_ticks, .. }, Observation { tick, measured, .. }) =
@@ -125,22 +132,28 @@ impl Question {
             executed,
             committed,
             delay_ticks: *delay_ticks,
-            frames: sizes,
+            frames,
             goal,
         };
-        (question, images)
+        (question, attachments)
     }
 
     /// `None` if it is damaged. `last_goal` is replaced if this brings one.
     pub fn into_request(
         self,
-        mut image: impl FnMut(Size) -> Option<Image>,
+        mut take: impl FnMut(u64) -> Option<Vec<u8>>,
         last_goal: &mut Arc<Goal>,
     ) -> Option<Request> {
-        let frames = self.frames.into_iter().map(|size| Some(Arc::new(Frame::new(image(size)?, Time::ZERO))));
+        let frames = self.frames.into_iter().map(|FrameHeader { recipe, size: [width, height], bytes }| {
+            Some(without_pixels(ReducedImage { recipe, width, height, bytes: take(bytes)? }))
+        });
         let observation =
             Observation { tick: self.tick, measured: self.measured, frames: frames.collect::<Option<_>>()? };
         if let Some((instruction, stages)) = self.goal {
+            let mut image = |[width, height]: Size| {
+                let rgb = take((u64::from(width) * u64::from(height)).checked_mul(3).filter(|count| *count > 0)?)?;
+                Some(Image { width, height, rgb })
+            };
             let mut view = |size: Option<Size>| size.map_or(Some(None), |size| image(size).map(Some));
             let stages = stages.into_iter().map(|views| views.into_iter().map(&mut view).collect());
             let mut subgoals: Vec<_> = stages.collect::<Option<_>>()?;
@@ -157,6 +170,10 @@ impl Question {
             abandoned: Default::default(),
         })
     }
+}
+
+fn without_pixels(reduced: ReducedImage) -> Arc<Frame> {
+    Arc::new(Frame { reduced: vec![reduced], ..Frame::new(Image::grey(0, 0), Time::ZERO) })
 }
 
 #[cfg(test)]
@@ -179,7 +196,9 @@ mod tests {
                 let (width, height) = (random.random_range(1..9), random.random_range(1..9));
                 Image { width, height, rgb: (0..3 * width * height).map(|_| random.random()).collect() }
             };
-            let (frames, views) = (vec![image(), image()], [image(), image()].map(Some));
+            let reduce =
+                |Image { width, height, rgb }| ReducedImage { recipe: "any".into(), width, height, bytes: rgb };
+            let (frames, views) = (vec![reduce(image()), reduce(image())], [image(), image()].map(Some));
             let goal = || Goal {
                 instruction: "crème".into(),
                 images: vec![None, views[0].clone()],
@@ -193,7 +212,7 @@ mod tests {
                 observation: Observation {
                     tick: random.random(),
                     measured: pose,
-                    frames: frames.iter().map(|image| Arc::new(Frame::new(image.clone(), Time::ZERO))).collect(),
+                    frames: frames.iter().cloned().map(without_pixels).collect(),
                 },
                 executed: vec![pose; random.random_range(1..33)],
                 committed: std::iter::repeat_n(pose, random.random_range(0..=MAX_ROWS)).collect(),

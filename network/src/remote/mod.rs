@@ -11,5 +11,5 @@ mod server;
 
 pub use address::Address;
 pub use certificates::{End, write_certificates};
-pub use client::{Link, RemotePolicy, View};
+pub use client::{Link, RemotePolicy, SentCamera};
 pub use server::{Loader, Server};

@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+import traceback
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from .files import read_json
 from .robot import read_robot
 
 if TYPE_CHECKING:
-    from .episodes import Dataset, Shrink
+    from .dataset import Dataset, Shrink
     from .training import Recipe
 
 # A bundle's family, and how it was made.
@@ -28,7 +29,7 @@ def positive(text: str) -> int:
 # The options that not every family has, by the families that have them.
 OPTIONS = {
     "pi0.5": {"tokenizer", "padding", "precision", "plain", "robot"},
-    "INTACT": {"action_stats", "encoder", "regulariser", "ood_recovery", "no_actor", "horizon", "robot"},
+    "INTACT": {"action_stats", "precision", "encoder", "regulariser", "ood_recovery", "no_actor", "horizon", "robot"},
     "DiLA": {"action_stats", "action_mlp", "codec", "codec_stats", "horizon", "robot"},
     "DINOv2": set[str](),
 }
@@ -53,10 +54,16 @@ def parser() -> argparse.ArgumentParser:
     export.add_argument(
         "--robot", type=Path, metavar="TOML", help="what the actions mean on a PiPER; see docs/models.md"
     )
+    export.add_argument(
+        "--precision", choices=["f32", "bf16"], help="bf16 is for pi0.5 or INTACT on a GPU only (default: f32)"
+    )
     pi05 = export.add_argument_group("pi0.5 and CofactVLA")
-    pi05.add_argument("--precision", choices=["f32", "bf16"], help="bf16 is for a GPU only (default: f32)")
     pi05.add_argument("--tokenizer", type=Path, metavar="JSON", help="tokenizer.json, if the checkpoint has none")
-    pi05.add_argument("--padding", choices=["0.4.3"], help="pad images and the state as that release of LeRobot did")
+    pi05.add_argument(
+        "--padding",
+        choices=["0.4.3", "0.5.0"],
+        help="pad images and the state as LeRobot did up to 0.4.4, or from 0.5.0 on (default: as the checkpoint shows)",
+    )
     pi05.add_argument("--cameras", nargs="+", metavar="NAME", help="those that it was trained with (default: all)")
     export.add_argument_group("world models").add_argument(
         "--action-stats",
@@ -111,7 +118,9 @@ def refuse_options(arguments: argparse.Namespace, family: str, *others: str) -> 
 def lerobot_folder(checkpoint: Path) -> Path | None:
     """LeRobot's configs name a type, and INTACT's do not."""
     for folder in (checkpoint.parent if checkpoint.is_file() else checkpoint, checkpoint / "pretrained_model"):
-        if (folder / "config.json").exists() and "type" in read_json(folder / "config.json", "Save it again"):
+        if (folder / "config.json").exists() and "type" in read_json(
+            folder / "config.json", "Copy the whole folder again"
+        ):
             return folder
     return None
 
@@ -143,7 +152,7 @@ def export_pi05(arguments: argparse.Namespace, folder: Path) -> Made:
     from .cofactvla.export import export
 
     refuse_options(arguments, "pi0.5")
-    policy = load_checkpoint(folder, arguments.tokenizer, arguments.cameras, bool(arguments.padding))
+    policy = load_checkpoint(folder, arguments.tokenizer, arguments.cameras, arguments.padding)
     policy.robot = settle_robot(arguments, policy.robot, len(policy.action.origin))
     export(policy, arguments.bundle, arguments.precision or "f32")
     return "cofactvla", policy.source
@@ -157,7 +166,7 @@ def export_intact(arguments: argparse.Namespace) -> Made:
     refuse_options(arguments, "INTACT", "cameras")
     policy.robot = settle_robot(arguments, None, len(policy.action["mean"]))
     policy.horizon = arguments.horizon or policy.horizon
-    export(policy, arguments.bundle)
+    export(policy, arguments.bundle, arguments.precision or "f32")
     return "intact", policy.source
 
 
@@ -204,10 +213,10 @@ def load(arguments: argparse.Namespace, shrink: "Shrink") -> "Dataset":
 
 
 def train_intact(arguments: argparse.Namespace, recipe: "Recipe") -> dict[str, object]:
+    from .dataset import shrink
     from .intact.export import export
     from .intact.losses import Objective
     from .intact.train import train
-    from .preprocessing import shrink
 
     dataset = load(arguments, partial(shrink, size=recipe.image_size))
     objective = Objective(arguments.regulariser or "sigreg", arguments.ood_recovery)
@@ -218,9 +227,9 @@ def train_intact(arguments: argparse.Namespace, recipe: "Recipe") -> dict[str, o
 
 
 def train_dila(arguments: argparse.Namespace, recipe: "Recipe") -> dict[str, object]:
+    from .dataset import shrink
     from .dila.export import export
     from .dila.train import train
-    from .preprocessing import shrink
 
     policy = train(load(arguments, partial(shrink, size=recipe.image_size)), recipe)
     policy.horizon = arguments.horizon or policy.horizon
@@ -253,6 +262,11 @@ def main(argv: list[str] | None = None) -> int:
         return 2 if isinstance(error, BadInput) else 1
     except KeyboardInterrupt:
         print("interrupted; no bundle was written", file=sys.stderr)
+        return 1
+    except Exception:
+        traceback.print_exc()
+        advice = "Report it with the lines above and the output of `pip list`"
+        print(f"error: chanter-models failed, and no bundle was written. {advice}", file=sys.stderr)
         return 1
     result = {"bundle": str(bundle), "family": family, "source": source}
     print(json.dumps(result) if arguments.json else f"wrote the {source.get('found', 'INTACT')} bundle {bundle}")

@@ -14,11 +14,17 @@ from torch import Tensor
 
 from .bundle import Graph, write_bundle
 from .errors import BadInput
-from .files import read_json
+from .files import NUMBER, Required, read_json
 from .intact.encoders import Vit
 from .preprocessing import camera_entries
+from .state_dicts import fill
 
 IMAGE_SIZE = 224
+CONFIG = {
+    **dict.fromkeys(["hidden_size", "patch_size", "num_hidden_layers", "num_attention_heads", "mlp_ratio"], int),
+    "num_register_tokens?": int,
+    "layer_norm_eps": NUMBER,
+}
 PARTS = {
     "attention_norm": "norm1",
     "query": "attention.attention.query",
@@ -45,7 +51,8 @@ def is_hub_name(path: Path) -> bool:
 def is_dinov2(path: Path) -> bool:
     config = path / "config.json"
     return is_hub_name(path) or (
-        config.exists() and "dinov2" in read_json(config, "Save it again").get("model_type", "")
+        config.exists()
+        and "dinov2" in read_json(config, "Copy the whole folder again", {"model_type?": str}).get("model_type", "")
     )
 
 
@@ -54,15 +61,17 @@ def load_dinov2(path: Path) -> Dinov2:
     folder = path
     if is_hub_name(path):
         folder = Path(huggingface_hub.snapshot_download(str(path), allow_patterns=["config.json", "model.safetensors"]))
-    config = read_json(folder / "config.json", "Name a DINOv2 model, such as facebook/dinov2-small")
+    advice = "Name a DINOv2 model of size small, base or large, such as facebook/dinov2-small"
+    config, file = read_json(folder / "config.json", advice, CONFIG), folder / "model.safetensors"
     try:
-        stored = {name: one.float() for name, one in safetensors.torch.load_file(folder / "model.safetensors").items()}
-        width, patch, registers = config["hidden_size"], config["patch_size"], config.get("num_register_tokens", 0)
-        depth, heads, hidden = config["num_hidden_layers"], config["num_attention_heads"], width * config["mlp_ratio"]
-        vit = Vit(IMAGE_SIZE, patch, width, depth, heads, hidden, config["layer_norm_eps"], registers)
-        vit.load_state_dict(renamed(stored, vit, IMAGE_SIZE // patch))
-    except (KeyError, RuntimeError, OSError, SafetensorError) as error:
-        raise BadInput(f"{path} is not a DINOv2 model of size small, base or large: {error!r}") from error
+        tensors = safetensors.torch.load_file(file)
+    except (OSError, SafetensorError) as error:
+        raise BadInput(f"cannot read {file}: {error}. {advice}") from error
+    stored = Required({name: one.float() for name, one in tensors.items()}, f"{file} lacks the tensor", advice)
+    width, patch, registers = config["hidden_size"], config["patch_size"], config.get("num_register_tokens", 0)
+    depth, heads, hidden = config["num_hidden_layers"], config["num_attention_heads"], width * config["mlp_ratio"]
+    vit = Vit(IMAGE_SIZE, patch, width, depth, heads, hidden, config["layer_norm_eps"], registers)
+    fill(vit, renamed(stored, vit, IMAGE_SIZE // patch), str, f"{file} does not fit its config.json. {advice}")
     return Dinov2(vit.eval(), {"found": "DINOv2", "checkpoint": str(path) if is_hub_name(path) else path.name})
 
 

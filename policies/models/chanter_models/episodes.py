@@ -3,8 +3,6 @@
 import io
 import json
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,29 +12,10 @@ from mcap_protobuf.decoder import DecoderFactory
 from numpy.typing import NDArray
 from PIL import Image
 
+from .dataset import Dataset, Episode, Shrink
 from .errors import BadInput
 
 FORMAT_VERSION = "1"
-# Makes a frame the size that a model takes, with the filter that Chanter uses for that model at run time.
-Shrink = Callable[[Image.Image], Image.Image]
-
-
-@dataclass
-class Episode:
-    """One row for each tick. Poses are six joints, rad, and the gripper, m."""
-
-    images: list[NDArray[np.uint8]]  # for each camera: tick, row, column, RGB
-    measured: NDArray[np.float32]
-    executed: NDArray[np.float32]
-    instruction: str
-    failed: bool
-
-
-@dataclass
-class Dataset:
-    cameras: list[str]
-    rate_hz: float
-    episodes: list[Episode]
 
 
 class Unusable(Exception):

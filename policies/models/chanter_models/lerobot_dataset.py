@@ -11,21 +11,30 @@ import av
 import numpy as np
 import pyarrow.parquet as parquet
 from PIL import Image
+from pyarrow import ArrowException
 
-from .episodes import Dataset, Episode, Shrink
+from .dataset import Dataset, Episode, Shrink
 from .errors import BadInput
-from .files import read_json
+from .files import NUMBER, Required, read_json
 from .robot import convention_of
 
 IMAGES = "observation.images."
+ADVICE = "It is not a whole LeRobot v3.0 dataset. Export it again"
+INFO = {
+    "features": {"action": {"names": object}},
+    "fps": NUMBER,
+    "total_episodes": int,
+    "data_path": str,
+    "video_path": (str, None),
+}
 
 
 def load_dataset(folder: Path, cameras: list[str] | None, shrink: Shrink) -> Dataset:
-    info = read_json(folder / "meta/info.json", "Export the dataset again")
+    info = read_json(folder / "meta/info.json", ADVICE, INFO)
     try:
         return read(folder, info, cameras, shrink)
-    except (KeyError, TypeError, ValueError, av.FFmpegError) as error:
-        raise BadInput(f"{folder} is not a whole LeRobot v3.0 dataset ({error!r}). Export it again") from error
+    except (av.FFmpegError, ArrowException) as error:
+        raise BadInput(f"cannot read {folder}: {error}. {ADVICE}") from error
 
 
 def read(folder: Path, info: dict[str, Any], cameras: list[str] | None, shrink: Shrink) -> Dataset:
@@ -41,20 +50,22 @@ def read(folder: Path, info: dict[str, Any], cameras: list[str] | None, shrink: 
 
     units = np.array([1] * 6 + [robot["gripper_scale"]], np.float32)
     for file in sorted(folder.glob("meta/episodes/*/*.parquet")):
-        for entry in parquet.read_table(file).to_pylist():
+        for row in parquet.read_table(file).to_pylist():
+            entry = Required(row, f"{file} lacks the column", ADVICE)
             path = folder / info["data_path"].format(**place(entry, "data"))
-            rows = parquet.read_table(path, filters=[("episode_index", "=", entry["episode_index"])]).to_pydict()
+            table = parquet.read_table(path, filters=[("episode_index", "=", entry["episode_index"])])
+            rows = Required(table.to_pydict(), f"{path} lacks the column", ADVICE)
             views = (frames(folder, info, entry, rows, IMAGES + camera) for camera in dataset.cameras)
             images = [np.stack([np.asarray(shrink(frame)) for frame in view]) for view in views]
             if any(len(view) != entry["length"] for view in images):
-                raise ValueError(f"episode {entry['episode_index']} lacks frames")
+                raise BadInput(f"episode {entry['episode_index']} of {folder} lacks frames. {ADVICE}")
             measured, actions = (np.array(rows[key], np.float32) * units for key in ("observation.state", "action"))
             # A row's action is what was executed at the next tick. What was at the first is not kept.
             executed = np.concatenate([measured[:1], actions[:-1]])
             dataset.episodes.append(Episode(images, measured, executed, entry["tasks"][0], failed=False))
         print(f"read {len(dataset.episodes)} of {info['total_episodes']} episodes", file=sys.stderr)
     if len(dataset.episodes) != info["total_episodes"] or not dataset.episodes:
-        raise ValueError(f"it has {len(dataset.episodes)} of {info['total_episodes']} episodes")
+        raise BadInput(f"{folder} has {len(dataset.episodes)} of {info['total_episodes']} episodes. {ADVICE}")
     return dataset
 
 

@@ -2,23 +2,34 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import onnx
 import torch
-from onnx import TensorProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 from torch import Tensor
 
-# The first with Gelu. TensorRT 10 and ONNX Runtime 1.24 both parse it.
-OPSET = 20
+from .tensorrt_nodes import for_tensorrt
+
+# The first in which Attention takes the number of keys that are not padding.
+OPSET = 24
 TYPES = {
     torch.float32: TensorProto.FLOAT,
     torch.float16: TensorProto.FLOAT16,
     torch.bfloat16: TensorProto.BFLOAT16,
     torch.int64: TensorProto.INT64,
 }
+PRECISIONS = {"f32": torch.float32, "bf16": torch.bfloat16}
 # A size, or the name of one that is free.
 Dimensions = Sequence[int | str]
+
+
+@dataclass
+class Serialised:
+    model: bytes
+    # What TensorRT gets in place of as many bytes at the start of `model`, if it needs other nodes.
+    tensorrt_nodes: bytes | None
 
 
 class OnnxGraph:
@@ -26,15 +37,16 @@ class OnnxGraph:
         self.model = onnx.ModelProto(ir_version=10, opset_import=[helper.make_opsetid("", OPSET)])
         self.graph = self.model.graph
         self.graph.name = "chanter"
+        self.nodes: list[NodeProto] = []
         self.constants: dict[tuple[object, ...], str] = {}
         self.made: dict[tuple[object, ...], list[str]] = {}
 
-    def input(self, name: str, shape: Dimensions) -> None:
-        self.graph.input.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+    def input(self, name: str, shape: Dimensions, dtype: torch.dtype = torch.float32) -> None:
+        self.graph.input.append(helper.make_tensor_value_info(name, TYPES[dtype], shape))
 
-    def output(self, name: str, value: str, shape: Dimensions) -> None:
-        self.graph.node.append(helper.make_node("Identity", [value], [name]))
-        self.graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+    def output(self, name: str, value: str, shape: Dimensions, dtype: torch.dtype = torch.float32) -> None:
+        self.nodes.append(helper.make_node("Identity", [value], [name]))
+        self.graph.output.append(helper.make_tensor_value_info(name, TYPES[dtype], shape))
 
     def constant(self, values: Tensor) -> str:
         """Equal values are stored once."""
@@ -50,18 +62,34 @@ class OnnxGraph:
         key = (kind, *inputs, repr(attributes))
         if key not in self.made:
             names = self.made[key] = [f"v{len(self.made)}.{index}" for index in range(outputs)]
-            self.graph.node.append(helper.make_node(kind, inputs, names, **attributes))
+            self.nodes.append(helper.make_node(kind, inputs, names, **attributes))
         return self.made[key]
 
-    def serialise(self) -> bytes:
-        """Without what no output depends on."""
+    def serialise(self, precision: torch.dtype) -> Serialised:
+        """Protocol buffers that are joined end to end are read as one. So the nodes are written first, apart from the
+        weights, and can be replaced without a second copy of those."""
+        self.drop_unused()
+        usual = nodes_alone(self.nodes)
+        replaced = nodes_alone(for_tensorrt(self.nodes, TYPES[precision]))
+        if usual == replaced:
+            return Serialised(usual.SerializeToString() + self.model.SerializeToString(), None)
+        # A longer description can also lengthen the field that gives its size, so this may take a second round.
+        while gap := replaced.ByteSize() - usual.ByteSize():
+            (usual if gap > 0 else replaced).doc_string += " " * abs(gap)
+        return Serialised(usual.SerializeToString() + self.model.SerializeToString(), replaced.SerializeToString())
+
+    def drop_unused(self) -> None:
         needed = {output.name for output in self.graph.output}
-        for index in reversed(range(len(self.graph.node))):
-            if needed.isdisjoint(self.graph.node[index].output):
-                del self.graph.node[index]
+        for index in reversed(range(len(self.nodes))):
+            if needed.isdisjoint(self.nodes[index].output):
+                del self.nodes[index]
             else:
-                needed.update(self.graph.node[index].input)
-        for index in reversed(range(len(self.graph.initializer))):
-            if self.graph.initializer[index].name not in needed:
-                del self.graph.initializer[index]
-        return bytes(self.model.SerializeToString())
+                needed.update(self.nodes[index].input)
+        for entries in (self.graph.initializer, self.graph.input):
+            for index in reversed(range(len(entries))):
+                if entries[index].name not in needed:
+                    del entries[index]
+
+
+def nodes_alone(nodes: Sequence[NodeProto]) -> ModelProto:
+    return ModelProto(graph=GraphProto(node=nodes), doc_string=" ")

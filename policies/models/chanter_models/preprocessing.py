@@ -1,15 +1,10 @@
 """From frames to a vision model's input, as Chanter does it at run time."""
 
 import torch
-from PIL import Image
 from torch import Tensor
 
 IMAGE_MEAN = (0.485, 0.456, 0.406)
 IMAGE_STD = (0.229, 0.224, 0.225)
-
-
-def shrink(image: Image.Image, size: int) -> Image.Image:
-    return image.resize((size, size), Image.Resampling.BILINEAR)
 
 
 def standardise(images: Tensor) -> Tensor:

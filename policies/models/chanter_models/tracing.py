@@ -14,7 +14,11 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .onnx_graph import TYPES, Dimensions, OnnxGraph
+from .fused import STEER_EPSILON
+from .onnx_graph import TYPES, Dimensions, OnnxGraph, Serialised
+
+# A tensor, a constant, or the name of a value in the graph.
+Operand = Tensor | float | Sequence[int] | str
 
 # The free size while tracing: a prime, so that its multiples stand out. The check at load uses another.
 FREE = 43
@@ -53,8 +57,13 @@ COMPOSED: dict[str, Callable[..., Any]] = {
 
 
 class Tracer(TorchFunctionMode):
-    def __init__(self, has_free_size: bool) -> None:
+    def __init__(self, has_free_size: bool, precision: torch.dtype) -> None:
         super().__init__()
+        self.precision = precision
+        # The graph's inputs are f32, and are cast where they are used.
+        self.inputs: set[str] = set()
+        # The values that `in_f32` gave, and those computed from them.
+        self.precise: set[str] = set()
         self.graph, self.has_free_size = OnnxGraph(), has_free_size
         # The name of each tensor that depends on an input. A large model's would not all fit in memory.
         self.values: Any = WeakIdKeyDictionary()
@@ -79,19 +88,36 @@ class Tracer(TorchFunctionMode):
     def is_traced(self, item: object) -> bool:
         return isinstance(item, Tensor) and item in self.values
 
-    def name(self, item: Tensor | float | Sequence[int] | str) -> str:
-        if isinstance(item, str):
-            return item
-        if self.is_traced(item):
-            return str(self.values[item])
+    def name(self, item: Operand, dtype: torch.dtype) -> str:
+        """Its name once it is in `dtype`. Whole numbers stay as they are."""
+        if isinstance(item, str) or self.is_traced(item):
+            value = self.value_of(item)
+            own = torch.float32 if value in self.inputs or value in self.precise else self.precision
+            return value if own == dtype else self.cast(value, dtype)
         values = torch.as_tensor(float(item) if isinstance(item, int) else item)
-        if values.ndim == 2 and values.is_floating_point() and torch.equal(values.half().float(), values):
+        if not values.is_floating_point():
+            return self.graph.constant(values)
+        if dtype == torch.float32 and values.ndim == 2 and torch.equal(values.half().float(), values):
             # It takes half the room, and is widened once, at load.
-            return self.op("Cast", self.graph.constant(values.half()), to=TYPES[torch.float32])
-        return self.graph.constant(values)
+            return self.cast(self.graph.constant(values.half()), dtype)
+        return self.graph.constant(values.to(dtype))
 
-    def op(self, kind: str, *inputs: Tensor | float | Sequence[int] | str, **attributes: Any) -> str:
-        return self.graph.node(kind, [self.name(item) for item in inputs], **attributes)[0]
+    def value_of(self, item: Operand) -> str:
+        return item if isinstance(item, str) else str(self.values.get(item, "")) if isinstance(item, Tensor) else ""
+
+    def cast(self, value: str, dtype: torch.dtype) -> str:
+        return self.graph.node("Cast", [value], to=TYPES[dtype])[0]
+
+    def ops(self, kind: str, inputs: Sequence[Operand], outputs: int, **attributes: Any) -> list[str]:
+        is_precise = any(self.value_of(item) in self.precise for item in inputs)
+        names = [self.name(item, torch.float32 if is_precise else self.precision) for item in inputs]
+        made = self.graph.node(kind, names, outputs, **attributes)
+        if is_precise:
+            self.precise.update(made)
+        return made
+
+    def op(self, kind: str, *inputs: Operand, **attributes: Any) -> str:
+        return self.ops(kind, inputs, 1, **attributes)[0]
 
     def write(self, name: str, result: Any, arguments: Any, options: dict[str, Any]) -> str | list[str]:
         x = arguments[0]
@@ -100,7 +126,7 @@ class Tracer(TorchFunctionMode):
         if name in BINARY:
             return self.op(BINARY[name], *arguments)
         if name in RESHAPES:
-            return self.reshape(self.name(x), x.shape, result.shape)
+            return self.reshape(self.value_of(x), x.shape, result.shape)
         if name in TRANSPOSES:
             # Sizes that say which dimension went where.
             marked = getattr(torch.empty(list(range(2, x.ndim + 2)), device="meta"), name)(*arguments[1:])
@@ -118,6 +144,40 @@ class Tracer(TorchFunctionMode):
         made = self.op("Reshape", source, [-1 if self.has_free_size and size % FREE == 0 else size for size in new])
         self.before_reshaping[made] = source
         return made
+
+    def write_in_f32(self, _: Tensor, x: Tensor) -> str:
+        value = self.name(x, torch.float32)
+        if self.precision != torch.float32:
+            self.precise.add(value)
+        return value
+
+    def write_attend(
+        self, _: Tensor, query: Tensor, key: Tensor, value: Tensor, heads: int, causal: bool = False
+    ) -> str:
+        settings = {"q_num_heads": heads, "kv_num_heads": heads, "scale": (query.shape[-1] / heads) ** -0.5}
+        return self.op("Attention", query, key, value, is_causal=int(causal), **settings)
+
+    def write_summed(self, _: Tensor, *terms: Tensor) -> str:
+        return self.op("Sum", *terms)
+
+    def write_steer(self, _: Tensor, x: Tensor, shift: Tensor, scale: Tensor) -> str:
+        return self.op("LayerNormalization", x, scale, shift, epsilon=STEER_EPSILON)
+
+    def write_gated_sum(self, result: Tensor, x: Tensor, gate: Tensor, change: Tensor, less: Tensor | None) -> str:
+        if self.precision != torch.float32 or self.has_free_size:
+            return self.op("Add", x, self.op("Mul", gate, change if less is None else self.op("Sub", change, less)))
+        shape, count = result.shape, result.numel()
+
+        def channels(part: Tensor) -> Operand:
+            is_constant = not self.is_traced(part)
+            return part.expand(shape).flatten() if is_constant else self.reshape(self.value_of(part), shape, [count])
+
+        # With each number as a channel of its own, batch normalisation is this sum in one kernel. CUDA has it only in
+        # f32. The variance and the epsilon add up to one.
+        row, mean = self.reshape(self.value_of(change), shape, [1, count]), torch.zeros(1) if less is None else less
+        statistics = channels(mean), torch.full([count], 0.5)
+        summed = self.op("BatchNormalization", row, channels(gate), channels(x), *statistics, epsilon=0.5)
+        return self.reshape(summed, [1, count], shape)
 
     def write_linear(self, _: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> str:
         if x.ndim == 2 and bias is not None:
@@ -153,20 +213,19 @@ class Tracer(TorchFunctionMode):
         return self.op("Pad", x, [*ends[0::2][::-1], *ends[1::2][::-1]])
 
     def write_cat(self, _: Tensor, pieces: Sequence[Tensor], dim: int = 0) -> str:
-        return self.name(pieces[0]) if len(pieces) == 1 else self.op("Concat", *pieces, axis=dim)
+        return self.value_of(pieces[0]) if len(pieces) == 1 else self.op("Concat", *pieces, axis=dim)
 
     def write_split(self, pieces: Sequence[Tensor], x: Tensor, _: object, dim: int = 0) -> list[str]:
         if len(pieces) == 1:
-            return [self.name(x)]
-        inputs = [self.name(x), self.name([piece.shape[dim] for piece in pieces])]
-        return self.graph.node("Split", inputs, len(pieces), axis=dim)
+            return [self.value_of(x)]
+        return self.ops("Split", [x, [piece.shape[dim] for piece in pieces]], len(pieces), axis=dim)
 
     write_chunk = write_split
 
     def write_getitem(self, result: Tensor, x: Tensor, index: Any) -> str:
         """For whole numbers, `None` and slices without a step, from the first dimension on."""
         parts = [part for part in (index if isinstance(index, tuple) else (index,)) if part is not None]
-        value, shape = self.name(x), list(x.shape)
+        value, shape = self.value_of(x), list(x.shape)
         for axis, part in enumerate(parts):
             kept = range(shape[axis])[part if isinstance(part, slice) else slice(part, part + 1 or None)]
             if len(kept) < shape[axis]:
@@ -174,18 +233,20 @@ class Tracer(TorchFunctionMode):
         return self.reshape(value, shape, result.shape)
 
 
-def trace(run: Callable[..., Sequence[Tensor]], inputs: dict[str, Dimensions], outputs: Sequence[str]) -> bytes:
-    """The inputs may have one free size between them."""
+def trace(
+    run: Callable[..., Sequence[Tensor]], inputs: dict[str, Dimensions], outputs: Sequence[str], precision: torch.dtype
+) -> Serialised:
+    """The inputs may have one free size between them. They and the outputs are f32, whatever the `precision`."""
     free = next((size for shape in inputs.values() for size in shape if isinstance(size, str)), None)
-    tracer = Tracer(free is not None)
+    tracer = Tracer(free is not None, precision)
     tensors = [torch.zeros([FREE if isinstance(size, str) else size for size in shape]) for shape in inputs.values()]
     for (name, shape), tensor in zip(inputs.items(), tensors, strict=True):
         tracer.graph.input(name, shape)
+        tracer.inputs.add(name)
         tracer.values[tensor] = name
     with torch.no_grad(), tracer:
         results = run(*tensors)
     for name, result in zip(outputs, results, strict=True):
-        tracer.graph.output(
-            name, tracer.name(result), [free if free and size == FREE else size for size in result.shape]
-        )
-    return tracer.graph.serialise()
+        shape = [free if free and size == FREE else size for size in result.shape]
+        tracer.graph.output(name, tracer.name(result, torch.float32), shape)
+    return tracer.graph.serialise(precision)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from .episodes import Episode
+from .dataset import Episode
 from .errors import BadInput
 
 # One episode in this many is kept back, to show how the model does on what it has not seen.

@@ -7,11 +7,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .episodes import Episode
+from .dataset import Episode
 from .preprocessing import standardise
+from .world_bundle import BLOCK
 
-# The actions in one step of a world model.
-BLOCK = 5
 # So that an axis that hardly moves is not magnified into noise: per-tick steps, then poses; rad, and m last.
 ACTION_STD_FLOOR = np.array([0.005] * 7, dtype=np.float32)
 POSE_STD_FLOOR = np.array([0.1] * 6 + [0.01], dtype=np.float32)

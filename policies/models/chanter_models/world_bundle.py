@@ -11,9 +11,12 @@ from torch import Tensor
 
 from .bundle import Graph
 from .errors import BadInput
-from .files import read_json
+from .files import NUMBER, read_json
+from .fused import in_f32
 from .onnx_graph import Dimensions
 
+# The actions in one step of a world model.
+BLOCK = 5
 # From one latent and candidate, block, number, to the latents after each block.
 RollOut = Callable[[Tensor, Tensor], list[Tensor]]
 
@@ -35,9 +38,12 @@ class Trained:
 
 def rollout_graph(latent: int, horizon: int, block_width: int, fast: RollOut, plain: RollOut) -> Graph:
     def scored(roll_out: RollOut) -> Callable[[Tensor, Tensor, Tensor], list[Tensor]]:
-        return lambda start, goal, candidates: [
-            torch.cat([(reached - goal).square().sum(-1, keepdim=True) for reached in roll_out(start, candidates)], 1)
-        ]
+        def distances(start: Tensor, goal: Tensor, candidates: Tensor) -> list[Tensor]:
+            # In bf16, many plans would tie.
+            reached = in_f32(torch.stack(roll_out(start, candidates), 1))
+            return [(reached - goal).square().sum(-1)]
+
+        return distances
 
     inputs: dict[str, Dimensions] = {
         "latent": [1, latent],
@@ -49,11 +55,8 @@ def rollout_graph(latent: int, horizon: int, block_width: int, fast: RollOut, pl
 
 def read_statistics(path: Path, action_size: float) -> dict[str, list[float]]:
     advice = 'Checkpoints lack these: save the training actions\' {"mean": [...], "std": [...]} and pass --action-stats'
-    statistics = read_json(path, advice)
-    try:
-        mean, std = ([float(value) for value in statistics[key]] for key in ("mean", "std"))
-    except (KeyError, TypeError, ValueError) as error:
-        raise BadInput(f"{path} lacks a list of numbers: {error}. {advice}") from error
+    statistics = read_json(path, advice, {"mean": [NUMBER], "std": [NUMBER]})
+    mean, std = ([float(value) for value in statistics[key]] for key in ("mean", "std"))
     if not len(mean) == len(std) == action_size:
         raise BadInput(
             f"{path} has {len(mean)} means and {len(std)} deviations, but actions have {action_size:g} numbers"

@@ -1,11 +1,14 @@
 //! `bundle.json`. `docs/formats.md` describes each field.
 
+use std::ops::RangeInclusive;
+
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use crate::{CameraInput, RobotConvention, cofactvla, world};
+use crate::preprocess::Letterbox;
+use crate::{CameraInput, Preprocessor, RobotConvention, cofactvla, world};
 
-const FORMAT_VERSION: u32 = 1;
+const FORMATS: RangeInclusive<u32> = 1..=2;
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Manifest {
@@ -14,6 +17,10 @@ pub struct Manifest {
     pub source: serde_json::Value,
     /// `None` when the checkpoint does not say; such a bundle moves no arm until the launch file does.
     pub robot: Option<RobotConvention>,
+    #[serde(default)]
+    pub precision: Precision,
+    /// The hash of an earlier bundle with the same weights. Studies and banks that name that one accept this one.
+    pub replaces: Option<String>,
     /// The largest error allowed in the load-time check, as a share of the output's largest magnitude.
     pub check_tolerance: f32,
     /// Each file's SHA-256.
@@ -21,6 +28,14 @@ pub struct Manifest {
     /// Takes every other field, and refuses those that it does not know.
     #[serde(flatten)]
     pub family: Family,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Precision {
+    #[default]
+    F32,
+    Bf16,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -44,9 +59,10 @@ impl Manifest {
         }
         let damaged = |error: serde_json::Error| format!("{error}. Export the bundle again");
         let Versioned { format } = serde_json::from_slice(text).map_err(damaged)?;
-        if format != FORMAT_VERSION {
+        if !FORMATS.contains(&format) {
             return Err(format!(
-                "it is format {format}, and this Chanter reads format {FORMAT_VERSION}. Update Chanter"
+                "it is format {format}, and this Chanter reads formats up to {}. Update Chanter",
+                FORMATS.end()
             ));
         }
         let manifest: Self = serde_json::from_slice(text).map_err(damaged)?;
@@ -65,24 +81,24 @@ impl Manifest {
     /// In the order that the model takes them.
     pub fn cameras(&self) -> Vec<&str> {
         match &self.family {
+            Family::Intact(world::Manifest { cameras, .. })
+            | Family::Dila(world::Manifest { cameras, .. })
+            | Family::Encoder { cameras } => cameras.iter().map(|camera| &*camera.name).collect(),
             Family::CofactVla(model) => model.cameras.iter().map(String::as_str).collect(),
-            _ => self.camera_inputs().iter().map(|camera| &*camera.name).collect(),
         }
     }
 
-    /// A VLA has none, since it makes its views in a way of its own.
-    pub fn camera_inputs(&self) -> &[CameraInput] {
+    /// One for each of its cameras.
+    pub fn preprocessors(&self) -> Vec<Preprocessor> {
         match &self.family {
             Family::Intact(world::Manifest { cameras, .. })
             | Family::Dila(world::Manifest { cameras, .. })
-            | Family::Encoder { cameras } => cameras,
-            Family::CofactVla(_) => &[],
+            | Family::Encoder { cameras } => cameras.iter().map(Preprocessor::resizing).collect(),
+            Family::CofactVla(model) => {
+                let letterbox = |_| Letterbox { size: model.sizes.image, margin: model.image_margin };
+                model.cameras.iter().map(letterbox).map(Preprocessor::letterboxing).collect()
+            }
         }
-    }
-
-    /// ONNX Runtime has no bf16 products on the CPU.
-    pub(crate) fn needs_gpu(&self) -> bool {
-        matches!(&self.family, Family::CofactVla(model) if model.precision == cofactvla::Precision::Bf16)
     }
 
     fn check(&self) -> Result<(), String> {

@@ -3,7 +3,6 @@
 mod manifest;
 
 use std::borrow::Cow;
-use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::FileExt;
@@ -14,7 +13,7 @@ use sha2::{Digest, Sha256};
 
 use crate::planners::{Planner, Search};
 use crate::{LoadError, cofactvla, world};
-pub use manifest::{Family, Manifest};
+pub use manifest::{Family, Manifest, Precision};
 
 static BUILTIN: Dir = include_dir!("$CARGO_MANIFEST_DIR/bundles");
 const MANIFEST: &str = "bundle.json";
@@ -101,6 +100,11 @@ impl Bundle {
         &self.hash
     }
 
+    /// Whether it is the bundle with this hash, or has that one's weights in a newer format.
+    pub fn stands_for(&self, hash: &str) -> bool {
+        self.hash == hash || self.manifest.replaces.as_deref() == Some(hash)
+    }
+
     /// The names of its graphs.
     pub fn graphs(&self) -> impl Iterator<Item = &str> {
         self.manifest.files.keys().filter_map(|file| file.strip_suffix(".onnx"))
@@ -149,6 +153,21 @@ impl Bundle {
         self.verified(file, || self.place.read(file).map(|bytes| (sha256(&bytes), bytes)))
     }
 
+    pub(crate) fn graph(&self, graph: &str) -> Result<Cow<'static, [u8]>, LoadError> {
+        self.read(&format!("{graph}.onnx"))
+    }
+
+    /// A graph's nodes are at the start of its file. If TensorRT needs others, they are in a file of the same length.
+    pub(crate) fn graph_for_tensorrt(&self, graph: &str) -> Result<Cow<'static, [u8]>, LoadError> {
+        let (mut model, file) = (self.graph(graph)?, format!("{graph}.tensorrt"));
+        if self.manifest.files.contains_key(&file) {
+            let nodes = self.read(&file)?;
+            let too_long = || self.error(format!("{file} is longer than its graph. Export the bundle again"));
+            model.to_mut().get_mut(..nodes.len()).ok_or_else(too_long)?.copy_from_slice(&nodes);
+        }
+        Ok(model)
+    }
+
     /// For a file that is too large to hold in memory.
     pub(crate) fn open_file(&self, file: &str) -> Result<OpenFile, LoadError> {
         let Place::Folder(folder) = &self.place else { return self.read(file).map(OpenFile::Builtin) };
@@ -170,11 +189,6 @@ impl Bundle {
             (found, contents) if found == *expected => Ok(contents),
             (found, _) => Err(refuse(format!("{file} has changed: its SHA-256 is {found:.12}, not {expected:.12}"))),
         }
-    }
-
-    /// Its graphs and its manifest do not belong together.
-    pub(crate) fn unfit(&self, problem: impl Display) -> LoadError {
-        self.error(format!("{problem}. Export it again"))
     }
 
     pub(crate) fn error(&self, problem: String) -> LoadError {

@@ -2,12 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
+/// An action's column with a unit below this never moved in training, and dividing by it would only amplify rounding.
+const CONSTANT_COLUMN: f32 = 1e-6;
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
     /// In the order that the model takes them.
     pub cameras: Vec<String>,
-    pub precision: Precision,
     pub sizes: Sizes,
     /// What fills the margins of an image whose values run from -1 to 1.
     pub image_margin: f32,
@@ -19,13 +21,6 @@ pub struct Manifest {
     /// For each number in an action, whether the model counts it from the state.
     pub relative: Vec<bool>,
     pub method: Method,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Precision {
-    F32,
-    Bf16,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -85,7 +80,7 @@ impl Scaling {
         (value - self.origin[column]) / self.unit[column] + self.at_origin
     }
 
-    pub(super) fn restore(&self, column: usize, value: f32) -> f32 {
+    fn restore(&self, column: usize, value: f32) -> f32 {
         (value - self.at_origin) * self.unit[column] + self.origin[column]
     }
 
@@ -109,6 +104,28 @@ impl Manifest {
 
     pub(crate) fn image_tokens(&self) -> usize {
         self.cameras.len() * self.sizes.patches
+    }
+
+    /// What the model counts a column from.
+    fn anchor(&self, column: usize, state: &[f32]) -> f32 {
+        if self.relative[column] { state[column] } else { 0.0 }
+    }
+
+    /// An action as a row of the sample, counted from `state`. The padding is zero.
+    pub(super) fn row_of(&self, action: &[f32], state: &[f32]) -> Vec<f32> {
+        let value = |column: usize| match action.get(column) {
+            None => 0.0,
+            Some(_) if self.action.unit[column] < CONSTANT_COLUMN => self.action.at_origin,
+            Some(value) => self.action.normalise(column, value - self.anchor(column, state)),
+        };
+        (0..self.sizes.columns).map(value).collect()
+    }
+
+    /// A sample's rows as actions in the checkpoint's units, one after another.
+    pub(super) fn actions_of(&self, sample: &[f32], state: &[f32]) -> Vec<f32> {
+        let restore = |(column, value): (usize, &f32)| self.action.restore(column, *value) + self.anchor(column, state);
+        let rows = sample.chunks(self.sizes.columns);
+        rows.flat_map(|row| row.iter().enumerate().take(self.action_size()).map(restore)).collect()
     }
 
     pub(crate) fn check(&self) -> Result<(), &'static str> {

@@ -5,19 +5,21 @@
 //! that on a moving arm.
 
 mod ccr;
+mod check;
 mod eigen;
+mod features;
 mod flow;
-mod letterbox;
 mod manifest;
 mod model;
+mod network;
 mod packing;
 mod policy;
 mod settings;
 mod vocabulary;
 
+pub(crate) use features::VisionTower;
 pub use flow::{Committed, RTC_HORIZON};
-pub(crate) use letterbox::write_views;
-pub use manifest::{Manifest, Method, Precision};
+pub use manifest::{Manifest, Method};
 pub use model::{Chunk, Query, Vla};
 pub use policy::VlaPolicy;
 pub use settings::{Choices, Guidance, Settings};

@@ -1,12 +1,11 @@
-//! Both branches as rows of one sequence: the views, the text, and then the views again for the branch without text.
+//! Where each token goes. The prefix has both branches as one sequence: the views, the text, and then the views again
+//! for the branch without text. Attention has them as a batch, each padded to the same span.
 //!
-//! A row attends only to its own group. A branch that no setting needs has no rows, and so costs nothing.
+//! A branch that no setting needs has no rows, and so costs nothing.
 
 use std::iter::repeat_n;
 
-const FACTUAL: f32 = 0.0;
-const TEXTLESS: f32 = 1.0;
-const PADDING: f32 = 2.0;
+use crate::engine::Workspace;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Packing {
@@ -14,39 +13,56 @@ pub struct Packing {
     /// Room for the longest prompt.
     pub text_tokens: usize,
     pub chunk_rows: usize,
-    /// CCR needs the second branch only in the prefix; guidance needs it in the expert too.
-    pub prefix_branches: usize,
-    pub expert_branches: usize,
+    pub branches: usize,
 }
 
 impl Packing {
-    pub fn sizes(&self) -> [(&'static str, usize); 3] {
-        let tokens = self.prefix_branches * self.image_tokens + self.text_tokens;
-        [("tokens", tokens), ("text", self.text_tokens), ("rows", self.expert_branches * self.chunk_rows)]
+    fn span(&self) -> usize {
+        self.image_tokens + self.text_tokens
     }
 
-    fn repeated(&self) -> usize {
-        (self.prefix_branches - 1) * self.image_tokens
+    fn tokens(&self) -> usize {
+        self.branches * self.image_tokens + self.text_tokens
     }
 
-    /// Each row's position in its branch, which is also its index among the views' and the text's tokens.
-    pub fn positions(&self) -> Vec<f32> {
-        (0..self.image_tokens + self.text_tokens).chain(0..self.repeated()).map(|index| index as f32).collect()
+    /// The graphs' free sizes.
+    pub fn sizes(&self) -> [(&'static str, usize); 5] {
+        [
+            ("branches", self.branches),
+            ("text", self.text_tokens),
+            ("span", self.span()),
+            ("tokens", self.tokens()),
+            ("rows", self.branches * self.chunk_rows),
+        ]
     }
 
-    pub fn groups(&self, prompt: usize) -> Vec<f32> {
-        let factual = repeat_n(FACTUAL, self.image_tokens + prompt);
-        factual.chain(repeat_n(PADDING, self.text_tokens - prompt)).chain(repeat_n(TEXTLESS, self.repeated())).collect()
-    }
-
-    /// A branch's actions follow straight on from its own prefix.
-    pub fn row_positions(&self, prompt: usize) -> Vec<f32> {
-        let starts = [self.image_tokens + prompt, self.image_tokens].into_iter().take(self.expert_branches);
-        starts.flat_map(|start| start..start + self.chunk_rows).map(|position| position as f32).collect()
-    }
-
-    pub fn row_groups(&self) -> Vec<f32> {
-        let branches = [FACTUAL, TEXTLESS].into_iter().take(self.expert_branches);
-        branches.flat_map(|group| repeat_n(group, self.chunk_rows)).collect()
+    /// Writes the inputs that describe the packing, for a prompt of so many tokens, as far as the graphs have them.
+    pub fn write(&self, prompt: usize, workspace: &mut Workspace) -> ort::Result<()> {
+        let Self { image_tokens, text_tokens, chunk_rows, branches } = *self;
+        let (span, tokens) = (self.span(), self.tokens());
+        let lengths = || [image_tokens + prompt, image_tokens].into_iter().take(branches);
+        // A token's position in its branch is also its index among the views' and the text's tokens.
+        let positions = || (0..tokens).map(move |token| token % span);
+        // Bundles of format 1 have no batch. A row attends to those of its own group, and padding is group 2.
+        let groups = repeat_n(0, image_tokens + prompt).chain(repeat_n(2, text_tokens - prompt));
+        let tables = [
+            ("order", positions().collect()),
+            ("positions", positions().collect()),
+            // The sequence is the batch without the second branch's padding, which may hold any token.
+            ("slot_tokens", (0..branches * span).map(|slot| slot.min(tokens - 1)).collect()),
+            ("token_slots", (0..tokens).collect()),
+            ("prefix_keys", lengths().collect()),
+            ("expert_keys", lengths().map(|length| chunk_rows + length).collect()),
+            // A branch's actions follow straight on from its own prefix.
+            ("row_positions", lengths().flat_map(|length| length..length + chunk_rows).collect()),
+            ("groups", groups.chain(repeat_n(1, tokens - span)).collect()),
+            ("row_groups", (0..branches).flat_map(|branch| repeat_n(branch, chunk_rows)).collect::<Vec<_>>()),
+        ];
+        for (name, table) in tables {
+            if workspace.has(name) {
+                workspace.write(name, &Vec::from_iter(table.into_iter().map(|entry| entry as f32)))?;
+            }
+        }
+        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chanter_runtime::{Diagnostics, MAX_ROWS, Policy, PolicyError, Request, Rows};
 
 use super::{Chunk, Committed, Query, RTC_HORIZON, Vla};
-use crate::RobotConvention;
+use crate::{RobotConvention, View};
 
 pub struct VlaPolicy {
     model: Vla,
@@ -33,7 +33,7 @@ impl VlaPolicy {
 impl Policy for VlaPolicy {
     fn act(&mut self, request: &Request) -> Result<Rows, PolicyError> {
         let query = Query {
-            images: self.cameras.iter().map(|camera| &request.observation.frames[*camera].image).collect(),
+            views: self.cameras.iter().map(|camera| View::from(&*request.observation.frames[*camera])).collect(),
             state: &self.robot.state_at(&request.observation.measured),
             instruction: &request.goal.instruction,
             noise: self.model.noise(request.seed),
@@ -41,12 +41,7 @@ impl Policy for VlaPolicy {
         };
         self.last = None;
         let chunk = self.last.insert(self.model.infer(query)?);
-        let actions = chunk.actions.chunks(self.model.manifest().action_size()).take(MAX_ROWS);
-        let poses = actions.scan(request.commanded(), |pose, action| {
-            *pose = self.robot.apply(pose, action);
-            Some(*pose)
-        });
-        Ok(poses.collect())
+        Ok(self.robot.poses_along(request.commanded(), &chunk.actions).take(MAX_ROWS).collect())
     }
 
     fn diagnostics(&self) -> Option<Diagnostics> {

@@ -3,9 +3,9 @@
 use chanter_runtime::PolicyError;
 use tokenizers::{EncodeOptions, Tokenizer};
 
-use super::manifest::{Manifest, Precision};
+use super::Manifest;
 use crate::bundle::OpenFile;
-use crate::{Bundle, LoadError};
+use crate::{Bundle, LoadError, Precision};
 
 const BINS: std::ops::RangeInclusive<i32> = -1..=255;
 /// Far more than any prompt has room for. Longer text is refused without being tokenised.
@@ -15,6 +15,7 @@ pub struct Vocabulary {
     tokenizer: Tokenizer,
     /// Half a billion numbers in pi0.5, of which a prompt needs a few rows. They stay on the disk.
     embeddings: OpenFile,
+    precision: Precision,
     manifest: Manifest,
 }
 
@@ -24,7 +25,8 @@ impl Vocabulary {
         let broken = |problem: String| bundle.error(format!("tokenizer.json: {problem}. Export it with another"));
         let tokenizer =
             tokenizers::from_bytes(bundle.read("tokenizer.json")?).map_err(|error| broken(error.to_string()))?;
-        let vocabulary = Self { tokenizer, embeddings: bundle.open_file("embeddings.bin")?, manifest };
+        let (embeddings, precision) = (bundle.open_file("embeddings.bin")?, bundle.manifest().precision);
+        let vocabulary = Self { tokenizer, embeddings, precision, manifest };
         let prompt = &vocabulary.manifest.prompt;
         match vocabulary.encode(&prompt.check_text).map_err(|error| broken(error.to_string()))? {
             tokens if tokens == prompt.check_tokens => Ok(vocabulary),
@@ -77,7 +79,7 @@ impl Vocabulary {
 
     /// Fills the first rows of `rows`, and clears the others.
     pub(super) fn embed(&self, tokens: &[u32], rows: &mut [f32]) -> Result<(), PolicyError> {
-        let (width, is_short) = (self.manifest.sizes.width, self.manifest.precision == Precision::Bf16);
+        let (width, is_short) = (self.manifest.sizes.width, self.precision == Precision::Bf16);
         let mut bytes = vec![0; width * if is_short { 2 } else { 4 }];
         rows.fill(0.0);
         for (token, row) in tokens.iter().zip(rows.chunks_mut(width)) {

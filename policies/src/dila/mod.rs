@@ -5,10 +5,12 @@
 
 mod probe;
 
+use std::rc::Rc;
+
 use chanter_runtime::{Image, PolicyError};
 pub use probe::probe;
 
-use crate::engine::{Call, Options, Placement, Workspace};
+use crate::engine::{Call, Check, Graphs, Options, Placement, Workspace};
 use crate::preprocess::{CameraInput, Preprocessor};
 use crate::{Bundle, Family, LoadError, Shelf};
 
@@ -19,12 +21,12 @@ pub struct Dila {
     clip: usize,
     camera: CameraInput,
     preprocessor: Preprocessor,
-    workspace: Workspace,
-    see: Call,
-    inverse: Call,
+    see: Rc<Call>,
+    inverse: Rc<Call>,
     /// For a transfer: a frame's features into the memory, and one step of the forward model and the fusion decoder.
-    imagining: Option<[Call; 2]>,
-    decode: Option<Call>,
+    imagining: Option<[Rc<Call>; 2]>,
+    decode: Option<Rc<Call>>,
+    workspace: Workspace,
 }
 
 /// One frame of a transfer.
@@ -40,27 +42,26 @@ impl Dila {
         let Family::Dila(manifest) = &bundle.manifest().family else {
             return Err(bundle.error("it is not DiLA. Name one that is, such as builtin:dila-reach".into()));
         };
-        let mut wanted = vec!["features", "inverse"];
-        wanted.extend(["perceive", "imagine", "decode"].into_iter().filter(|graph| transfers && bundle.has(graph)));
-        let graphs = Shelf::default().graphs(bundle, options, &wanted)?;
-        let assemble = || {
-            let mut workspace = Workspace::new(graphs.clone(), None::<(String, usize)>)?;
-            let (see, inverse) = (workspace.bind("features")?, workspace.bind("inverse")?);
-            let imagining =
-                if transfers { Some([workspace.bind("perceive")?, workspace.bind("imagine")?]) } else { None };
-            let decode = graphs.has("decode").then(|| workspace.bind("decode")).transpose()?;
+        Shelf::default().load(bundle, options, |graphs: &Rc<Graphs>, check: &mut Check| {
+            let mut workspace = Workspace::new(graphs, []);
+            let mut bind = |graph: &str| {
+                let call = workspace.bind(graph)?;
+                check.graph(&call).map(|()| call)
+            };
+            let (see, inverse) = (bind("features")?, bind("inverse")?);
+            let imagining = if transfers { Some([bind("perceive")?, bind("imagine")?]) } else { None };
+            let decode = (transfers && bundle.has("decode")).then(|| bind("decode")).transpose()?;
             let (block, clip) =
                 (manifest.layout.block, manifest.layout.clip.filter(|clip| *clip > 1).ok_or("it has no clip")?);
-            let (camera, preprocessor) = (manifest.cameras[0].clone(), Preprocessor::new(&manifest.cameras[0]));
-            Ok::<_, PolicyError>(Self { block, clip, camera, preprocessor, workspace, see, inverse, imagining, decode })
-        };
-        Ok((assemble().map_err(|error| bundle.unfit(error))?, graphs.placement.clone()))
+            let (camera, preprocessor) = (manifest.cameras[0].clone(), Preprocessor::resizing(&manifest.cameras[0]));
+            Ok(Self { block, clip, camera, preprocessor, see, inverse, imagining, decode, workspace })
+        })
     }
 
     fn features(&mut self, image: &Image) -> Result<Vec<f32>, PolicyError> {
         Preprocessor::write(std::slice::from_mut(&mut self.preprocessor), [image], &mut self.workspace, "image")?;
-        self.workspace.run(self.see)?;
-        Ok(self.workspace.read("features")?.into())
+        self.see.run()?;
+        Ok(self.workspace.read("features")?)
     }
 
     /// For each frame that has another a block later, the latent action between the two.
@@ -87,7 +88,7 @@ impl Dila {
     fn invert(&mut self, clip: &[Vec<f32>]) -> Result<Vec<Vec<f32>>, PolicyError> {
         let padded = (0..self.clip).flat_map(|frame| &clip[frame.min(clip.len() - 1)]);
         self.workspace.write("clip", &Vec::from_iter(padded.copied()))?;
-        self.workspace.run(self.inverse)?;
+        self.inverse.run()?;
         let actions = self.workspace.read("latent_actions")?;
         Ok(actions.chunks(actions.len() / (self.clip - 1)).take(clip.len() - 1).map(Vec::from).collect())
     }
@@ -99,32 +100,32 @@ impl Dila {
         actions: impl Iterator<Item = &'a Vec<f32>>,
         mut show: impl FnMut(Imagined),
     ) -> Result<(), PolicyError> {
-        let [perceive, imagine] = self.imagining.ok_or("it was not loaded for transfers")?;
+        let [perceive, imagine] = self.imagining.clone().ok_or("it was not loaded for transfers")?;
         let first = self.features(scene)?;
         self.workspace.write("first", &first)?;
         let empty = vec![0.0; self.workspace.read("state")?.len()];
         self.workspace.write("state", &empty)?;
-        self.workspace.run(perceive)?;
+        perceive.run()?;
         self.workspace.copy("seen_structure", "structure")?;
         self.show(&mut show)?;
         for action in actions {
             self.workspace.write("latent_action", action)?;
-            self.workspace.run(imagine)?;
+            imagine.run()?;
             self.show(&mut show)?;
             // The structure goes on from the forward model's. Only the memory learns from the imagined frame.
             self.workspace.copy("next_structure", "structure")?;
             self.workspace.copy("next_state", "state")?;
-            self.workspace.run(perceive)?;
+            perceive.run()?;
         }
         Ok(())
     }
 
     fn show(&mut self, show: &mut impl FnMut(Imagined)) -> Result<(), PolicyError> {
-        let picture = self.decode.map(|decode| {
-            self.workspace.run(decode)?;
-            self.workspace.read("picture").map(|planes| self.camera.picture(planes))
+        let picture = self.decode.as_ref().map(|decode| {
+            decode.run()?;
+            self.workspace.read("picture").map(|planes| self.camera.picture(&planes))
         });
-        show(Imagined { picture: picture.transpose()?, features: self.workspace.read("features")? });
+        show(Imagined { picture: picture.transpose()?, features: &self.workspace.read("features")? });
         Ok(())
     }
 }

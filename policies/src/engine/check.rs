@@ -1,50 +1,135 @@
-//! The load-time proof that a graph, on this provider, gives what PyTorch gave.
+//! The load-time proof that a bundle, on this provider and at the sizes in use, gives what PyTorch gave in f32.
 
-use std::error::Error;
-use std::rc::Rc;
+use std::borrow::Cow;
+use std::fmt;
 
-use ort::value::{Outlet, ValueType};
+use chanter_runtime::{JointState, PolicyError};
 use safetensors::{Dtype, SafeTensors};
+use serde::{Deserialize, Serialize};
 
-use super::{Graphs, Provider, Workspace};
+use super::{Call, Graphs, Provider};
+use crate::RobotConvention;
 use crate::tensors::floats;
 
-/// Holds one input for each graph and PyTorch's output for it, as `<graph>.<name>`.
-pub const FILE: &str = "check.safetensors";
+/// Holds inputs, and PyTorch's results for them.
+const FILE: &str = "check.safetensors";
+/// On the arm, a bundle's tolerance is a share of these, which are a usual spread of a joint, rad, and of the gripper, m.
+const JOINT_SPREAD: f64 = 0.5;
+const GRIPPER_SPREAD: f64 = 0.05;
 
-pub fn check(graphs: &Rc<Graphs>, graph: &str, reference: &[u8], tolerance: f32) -> Result<(), Box<dyn Error>> {
-    let reference = SafeTensors::deserialize(reference).map_err(|error| format!("{FILE}: {error}"))?;
-    let mut sizes = Vec::new();
-    let mut stored = |outlet: &Outlet| {
-        let name = outlet.name();
-        let tensor = reference.tensor(&format!("{graph}.{name}")).ok().filter(|tensor| tensor.dtype() == Dtype::F32);
-        let tensor = tensor.ok_or_else(|| format!("{FILE} has no {name}"))?;
-        if let ValueType::Tensor { dimension_symbols, .. } = outlet.dtype() {
-            sizes.extend(dimension_symbols.iter().cloned().zip(tensor.shape().iter().copied()));
-        }
-        Ok::<_, String>((name.to_owned(), floats(tensor.data())))
-    };
-    let session = graphs.sessions[graph].borrow();
-    let inputs = session.inputs().iter().map(&mut stored).collect::<Result<Vec<_>, _>>()?;
-    let outputs = session.outputs().iter().map(&mut stored).collect::<Result<Vec<_>, _>>()?;
-    drop(session);
+/// The largest errors that the check found.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Difference {
+    /// As a share of the output's largest magnitude.
+    pub share: f32,
+    /// Over a whole chunk, if there is one to compare and it is known what its actions mean.
+    #[serde(flatten)]
+    pub on_arm: Option<ArmDifference>,
+}
 
-    let mut workspace = Workspace::new(graphs.clone(), sizes)?;
-    let call = workspace.bind(graph)?;
-    // Capturing on other inputs first proves that a captured graph reads the new ones.
-    if graphs.placement.provider != Provider::Cpu {
-        inputs.iter().try_for_each(|(name, values)| workspace.write(name, &vec![0.0; values.len()]))?;
-        (0..workspace.warm_up_runs()).try_for_each(|_| workspace.run(call))?;
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ArmDifference {
+    pub joint_rad: f64,
+    pub gripper_m: f64,
+}
+
+impl fmt::Display for ArmDifference {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let (degrees, millimetres) = (self.joint_rad.to_degrees(), self.gripper_m * 1000.0);
+        write!(formatter, "{degrees:.4} degrees at a joint and {millimetres:.4} mm at the gripper")
     }
-    inputs.iter().try_for_each(|(name, values)| workspace.write(name, values))?;
-    workspace.run(call)?;
+}
 
-    for (name, expected) in outputs {
-        let allowed = tolerance * expected.iter().fold(0.0, |largest: f32, value| largest.max(value.abs()));
-        let errors = workspace.read(&name)?.iter().zip(expected).map(|(found, expected)| (found - expected).abs());
-        if let Some(error) = errors.max_by(f32::total_cmp).filter(|error| error.is_nan() || *error > allowed) {
-            return Err(format!("its {name} differs from PyTorch's by {error:.1e} (limit {allowed:.1e})").into());
+impl fmt::Display for Difference {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self.on_arm {
+            Some(on_arm) => write!(formatter, "a whole chunk differs from PyTorch's in f32 by at most {on_arm}"),
+            None => write!(formatter, "its outputs differ from PyTorch's in f32 by {:.1e} of their size", self.share),
         }
     }
-    Ok(())
+}
+
+pub struct Check {
+    file: Cow<'static, [u8]>,
+    tolerance: f32,
+    is_on_gpu: bool,
+    pub difference: Difference,
+}
+
+impl Check {
+    pub(super) fn new(graphs: &Graphs) -> Result<Self, PolicyError> {
+        let (file, tolerance) = (graphs.bundle.read(FILE)?, graphs.bundle.manifest().check_tolerance);
+        Ok(Self { file, tolerance, is_on_gpu: graphs.provider != Provider::Cpu, difference: Difference::default() })
+    }
+
+    /// Whether to run on other inputs first. That proves that a captured graph reads the new ones.
+    pub fn needs_decoy(&self) -> bool {
+        self.is_on_gpu
+    }
+
+    fn find(&self, name: &str) -> Result<Option<Vec<f32>>, PolicyError> {
+        let stored = SafeTensors::deserialize(&self.file).map_err(|error| format!("{FILE}: {error}"))?;
+        let tensor = stored.tensor(name).ok().filter(|tensor| tensor.dtype() == Dtype::F32);
+        Ok(tensor.map(|tensor| floats(tensor.data())).filter(|values| !values.is_empty()))
+    }
+
+    pub fn stored(&self, name: &str) -> Result<Vec<f32>, PolicyError> {
+        Ok(self.find(name)?.ok_or_else(|| format!("{FILE} has no {name}"))?)
+    }
+
+    /// Runs one graph on its stored inputs. An input that is not stored is what an earlier graph has made. Stored
+    /// rows are repeated to fill a free size.
+    pub fn graph(&mut self, call: &Call) -> Result<(), PolicyError> {
+        let mut inputs = Vec::new();
+        for (name, tensor) in &call.inputs {
+            inputs.extend(self.find(&format!("{}.{name}", call.graph))?.map(|values| (tensor, values)));
+        }
+        for scale in [0.0, 1.0].into_iter().skip(usize::from(!self.needs_decoy())) {
+            for (tensor, values) in &inputs {
+                tensor.borrow_mut().fill(|room| {
+                    room.iter_mut().zip(values.iter().cycle()).for_each(|(slot, value)| *slot = scale * value);
+                    ort::Result::<()>::Ok(())
+                })?;
+            }
+            call.run().map_err(|error| format!("{}.onnx: {error}", call.graph))?;
+        }
+        for (name, tensor) in &call.outputs {
+            let expected = self.stored(&format!("{}.{name}", call.graph))?;
+            self.compare(&format!("{}.onnx: its {name}", call.graph), tensor.borrow_mut().read()?, &expected)?;
+        }
+        Ok(())
+    }
+
+    pub fn compare(&mut self, what: &str, found: &[f32], expected: &[f32]) -> Result<(), PolicyError> {
+        let size = expected.iter().fold(f32::MIN_POSITIVE, |largest, value| largest.max(value.abs()));
+        let errors = found.iter().zip(expected.iter().cycle()).map(|(found, expected)| (found - expected).abs());
+        let (error, allowed) = (errors.max_by(f32::total_cmp).unwrap_or_default(), self.tolerance * size);
+        if error.is_nan() || error > allowed {
+            return Err(format!("{what} differs from PyTorch's by {error:.1e} (limit {allowed:.1e})").into());
+        }
+        self.difference.share = self.difference.share.max(error / size);
+        Ok(())
+    }
+
+    /// Compares the poses that two chunks of actions, in the checkpoint's units, lead the arm through.
+    pub fn compare_on_arm(
+        &mut self,
+        robot: &RobotConvention,
+        found: &[f32],
+        expected: &[f32],
+    ) -> Result<(), PolicyError> {
+        let [found, expected] = [found, expected].map(|actions| robot.poses_along(JointState::default(), actions));
+        let mut apart = ArmDifference { joint_rad: 0.0, gripper_m: 0.0 };
+        for (found, expected) in found.zip(expected) {
+            apart.joint_rad = apart.joint_rad.max(found.distance(&expected));
+            apart.gripper_m = apart.gripper_m.max((found.gripper - expected.gripper).abs());
+        }
+        let tolerance = f64::from(self.tolerance);
+        let allowed = ArmDifference { joint_rad: tolerance * JOINT_SPREAD, gripper_m: tolerance * GRIPPER_SPREAD };
+        if apart.joint_rad > allowed.joint_rad || apart.gripper_m > allowed.gripper_m {
+            return Err(format!("a chunk differs from PyTorch's in f32 by {apart}, and the limit is {allowed}").into());
+        }
+        self.difference.on_arm = Some(apart);
+        Ok(())
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::error::Error;
+use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -13,6 +14,9 @@ use super::install::{LibrarySet, RUNTIME_VERSION, install, tensorrt_folder};
 use crate::LoadError;
 
 const OVERRIDE: &str = "ORT_DYLIB_PATH";
+const DRIVER: &str = "libcuda.so.1";
+/// In releases of ONNX Runtime before 1.32, replaying a CUDA graph can read host memory that has been freed.
+const LEAST_MINOR_FOR_GPU: u32 = 32;
 
 /// In the order they depend on each other. The providers have no search path, so these must be loaded first.
 const CUDA_LIBRARIES: [&str; 6] = [
@@ -42,6 +46,8 @@ pub unsafe fn prepare_process() {
 pub(super) struct Library {
     pub environment: Environment,
     pub path: PathBuf,
+    /// As in "1.32.0".
+    version: String,
     /// `None` for the user's own build, whose dependencies are theirs to put on the search path.
     set: Option<LibrarySet>,
 }
@@ -71,18 +77,38 @@ fn open() -> Result<Library, Box<dyn Error>> {
     let builder = ort::init_from(&path).map_err(|error| {
         format!("cannot load ONNX Runtime 1.24 or later from {}: {error}. {advice}", path.display())
     })?;
-    Ok(Library { environment: builder.with_telemetry(false).build()?, path, set })
+    Ok(Library { environment: builder.with_telemetry(false).build()?, version: version_of(&path)?, path, set })
+}
+
+fn version_of(path: &Path) -> Result<String, libloading::Error> {
+    // SAFETY: `ort` has loaded this library and called the same two functions. The version is a static string.
+    unsafe {
+        let library = SharedObject::new(path)?;
+        let base = library.get::<unsafe extern "C" fn() -> *const ort::sys::OrtApiBase>("OrtGetApiBase")?();
+        Ok(CStr::from_ptr(((*base).GetVersionString)()).to_string_lossy().into())
+    }
+}
+
+/// Whether the machine has NVIDIA's driver. In a container or under WSL, only its library shows that.
+pub(super) fn has_gpu() -> bool {
+    Path::new("/proc/driver/nvidia/version").exists() || preload(Path::new(DRIVER)).is_ok()
 }
 
 impl Library {
     /// Loads what `provider` needs, or says what is missing.
     pub fn prepare(&self, provider: Provider) -> Result<(), String> {
         let setup = "run `chanter setup --gpu`";
+        let minor = self.version.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(0);
         match (provider, self.set) {
-            (Provider::Cpu, _) | (_, None) => Ok(()),
+            (Provider::Cpu, _) => Ok(()),
+            (_, None) if minor < LEAST_MINOR_FOR_GPU => Err(format!(
+                "{OVERRIDE} names ONNX Runtime {}, and a GPU needs 1.{LEAST_MINOR_FOR_GPU} or later; unset it and {setup}",
+                self.version
+            )),
+            (_, None) => Ok(()),
             (_, Some(LibrarySet::Cpu)) => Err(format!("the GPU libraries are not installed; {setup}")),
             (_, Some(LibrarySet::Gpu)) => {
-                preload(Path::new("libcuda.so.1")).map_err(|error| format!("there is no NVIDIA driver ({error})"))?;
+                preload(Path::new(DRIVER)).map_err(|error| format!("there is no NVIDIA driver ({error})"))?;
                 let all = |folder: Result<PathBuf, LoadError>, files: &[&str]| {
                     let folder = folder.map_err(|error| error.to_string())?;
                     files
@@ -99,5 +125,10 @@ impl Library {
 fn preload(path: &Path) -> Result<(), String> {
     // SAFETY: these are NVIDIA's libraries, whose initialisers the provider would run anyway. They stay loaded.
     let opened = unsafe { SharedObject::open(Some(path), RTLD_LAZY | RTLD_GLOBAL) };
-    opened.map(std::mem::forget).map_err(|error| error.source().map_or(error.to_string(), ToString::to_string))
+    opened.map(std::mem::forget).map_err(cause)
+}
+
+/// The loader's own words, which name the file.
+pub(super) fn cause(error: libloading::Error) -> String {
+    error.source().map_or(error.to_string(), ToString::to_string)
 }

@@ -1,24 +1,32 @@
 //! Runs a bundle's graphs on ONNX Runtime: TensorRT, CUDA or the CPU, and never one in place of another unsaid.
+//!
+//! [`Graphs`] holds a bundle's sessions and tensors on one provider. A model binds the graphs that it needs in a
+//! [`Workspace`], and passes a [`Check`] before it is used.
 
 mod check;
+mod cuda;
+mod graphs;
 mod install;
 mod library;
 mod provider;
+mod tensor;
 mod workspace;
 
-use std::cell::RefCell;
 use std::rc::Rc;
 
-use indexmap::IndexMap;
-use ort::session::Session;
+use chanter_runtime::PolicyError;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use check::Check;
+pub use check::{ArmDifference, Difference};
+pub(crate) use graphs::{Call, Graphs, Use};
 pub use install::{LibrarySet, install, install_tensorrt};
 pub use library::{library_path, prepare_process};
 pub use provider::Provider;
-pub(crate) use workspace::{Call, Workspace};
+pub(crate) use tensor::Tensor;
+pub(crate) use workspace::Workspace;
 
-use crate::{Bundle, Family, LoadError};
+use crate::{Bundle, LoadError, Precision};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Options {
@@ -34,75 +42,98 @@ impl Default for Options {
     }
 }
 
-/// Which provider runs a bundle's graphs, all of each, and why no better one does.
+/// Which provider runs a model's graphs, all of each, why no better one does, and how well it does so.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Placement {
     pub provider: Provider,
     pub passed_over: Vec<(Provider, String)>,
+    /// Whether the machine has an NVIDIA driver, so that a provider was passed over for a fault.
+    pub has_gpu: bool,
+    pub check: Difference,
 }
 
 impl Placement {
     pub fn is_cpu(&self) -> bool {
         self.provider == Provider::Cpu
     }
-}
 
-/// A bundle's graphs, and so its weights. A [`Workspace`] holds the tensors that they are run on.
-pub(crate) struct Graphs {
-    sessions: IndexMap<String, RefCell<Session>>,
-    pub placement: Placement,
-}
-
-impl Graphs {
-    pub fn has(&self, graph: &str) -> bool {
-        self.sessions.contains_key(graph)
+    /// For people: the providers that were passed over, and why. `None` if the first choice runs.
+    pub fn why_no_better(&self) -> Option<String> {
+        let (first, others) = self.passed_over.split_first()?;
+        if others.iter().all(|(_, reason)| *reason == first.1) {
+            let providers = Vec::from_iter(self.passed_over.iter().map(|(provider, _)| provider.to_string()));
+            return Some(format!("not {}: {}", providers.join(" or "), first.1));
+        }
+        let reasons = self.passed_over.iter().map(|(provider, reason)| format!("not {provider}: {reason}"));
+        Some(Vec::from_iter(reasons).join("; and "))
     }
 }
 
-/// Loads and checks some of a bundle's graphs, all on one provider.
-pub(crate) fn load(bundle: &Bundle, options: &Options, wanted: &[&str]) -> Result<Rc<Graphs>, LoadError> {
-    let reference = bundle.read(check::FILE)?;
-    let library = library::load()?;
-    let mut passed_over: Vec<(Provider, String)> = Vec::new();
-    for provider in options.provider.map_or(Provider::BEST_FIRST.into(), |provider| vec![provider]) {
-        let failed = |graph: &str, problem: String| LoadError::Machine(format!("{graph}.onnx: {problem}"));
-        let attempt = || {
-            if provider == Provider::Cpu && bundle.manifest().needs_gpu() {
-                let why = passed_over.last().map(|(_, reason)| format!(", and {reason}")).unwrap_or_default();
+/// Binds a model's graphs, and checks them.
+pub(crate) trait Build<T>: Fn(&Rc<Graphs>, &mut Check) -> Result<T, PolicyError> {}
+
+impl<T, F: Fn(&Rc<Graphs>, &mut Check) -> Result<T, PolicyError>> Build<T> for F {}
+
+/// A bundle on the provider that its first model passed its check on. Later models stay on that provider, so that a
+/// study compares their settings and not their providers.
+pub(crate) struct Placed {
+    graphs: Rc<Graphs>,
+    passed_over: Vec<(Provider, String)>,
+}
+
+impl Placed {
+    /// Builds a model on the best provider that runs it.
+    pub fn choose<T>(
+        bundle: &Bundle,
+        options: &Options,
+        build: &impl Build<T>,
+    ) -> Result<(Self, (T, Placement)), LoadError> {
+        let library = library::load()?;
+        let mut passed_over: Vec<(Provider, String)> = Vec::new();
+        for provider in options.provider.map_or(Provider::BEST_FIRST.into(), |provider| vec![provider]) {
+            // ONNX Runtime has no bf16 products on the CPU.
+            if provider == Provider::Cpu && bundle.manifest().precision == Precision::Bf16 {
+                let why = passed_over.last().map(|(better, reason)| format!(", and on {better}: {reason}"));
                 return Err(bundle.error(format!(
-                    "it is bf16, which needs a GPU{why}. For the CPU, export it with --precision f32"
+                    "it is bf16, which needs a GPU{}. For the CPU, export it with --precision f32",
+                    why.unwrap_or_default()
                 )));
             }
-            library.prepare(provider).map_err(LoadError::Machine)?;
-            let is_vla = matches!(bundle.manifest().family, Family::CofactVla(_));
-            if provider == Provider::TensorRt && is_vla && options.provider.is_none() {
-                return Err(LoadError::Machine("it would build an engine for each length of prompt".into()));
-            }
-            let sessions = wanted.iter().map(|&graph| {
-                let model = bundle.read(&format!("{graph}.onnx"))?;
-                let session =
-                    provider.session(library, &model, options.threads).map_err(|problem| failed(graph, problem))?;
-                Ok((graph.to_owned(), RefCell::new(session)))
+            let attempt = Graphs::new(library, bundle, provider, options.threads).and_then(|graphs| {
+                let placed = Self { graphs: Rc::new(graphs), passed_over: passed_over.clone() };
+                placed.try_to_build(build).map(|built| (placed, built))
             });
-            let placement = Placement { provider, passed_over: passed_over.clone() };
-            let graphs = Rc::new(Graphs { sessions: sessions.collect::<Result<_, _>>()?, placement });
-            for graph in wanted {
-                check::check(&graphs, graph, &reference, bundle.manifest().check_tolerance)
-                    .map_err(|problem| failed(graph, problem.to_string()))?;
+            match attempt {
+                Ok(chosen) => return Ok(chosen),
+                Err(error) if error.is::<LoadError>() || options.provider.is_some() || provider == Provider::Cpu => {
+                    return Err(failure(bundle, provider, error, "Fix that, or set provider to \"auto\""));
+                }
+                Err(error) => passed_over.push((provider, error.to_string())),
             }
-            Ok(graphs)
-        };
-        match attempt() {
-            Err(LoadError::Machine(reason)) => passed_over.push((provider, reason)),
-            settled => return settled,
+        }
+        unreachable!("the last provider that is tried gives the result")
+    }
+
+    pub fn build<T>(&self, build: &impl Build<T>) -> Result<(T, Placement), LoadError> {
+        let advice = "Other policies on this bundle run there. Fix that, or give them all another provider";
+        self.try_to_build(build).map_err(|error| failure(&self.graphs.bundle, self.graphs.provider, error, advice))
+    }
+
+    fn try_to_build<T>(&self, build: &impl Build<T>) -> Result<(T, Placement), PolicyError> {
+        let mut check = Check::new(&self.graphs)?;
+        let model = build(&self.graphs, &mut check)?;
+        let (provider, passed_over) = (self.graphs.provider, self.passed_over.clone());
+        Ok((model, Placement { provider, passed_over, has_gpu: library::has_gpu(), check: check.difference }))
+    }
+}
+
+/// What fails on the CPU is the bundle's fault. What fails on a GPU is taken to be the machine's.
+fn failure(bundle: &Bundle, provider: Provider, error: PolicyError, advice: &str) -> LoadError {
+    match error.downcast::<LoadError>() {
+        Ok(error) => *error,
+        Err(error) if provider == Provider::Cpu => bundle.error(format!("{error}. Export the bundle again")),
+        Err(error) => {
+            LoadError::Machine(format!("provider {provider} cannot run {}: {error}. {advice}", bundle.name()))
         }
     }
-    let (provider, reason) = passed_over.pop().expect("a provider was tried");
-    Err(match provider {
-        Provider::Cpu => bundle.error(format!("{reason}. Export the bundle again")),
-        _ => LoadError::Machine(format!(
-            "provider {provider} cannot run {}: {reason}. Fix that, or set provider to \"auto\"",
-            bundle.name()
-        )),
-    })
 }

@@ -9,6 +9,8 @@ use ort::session::Session;
 use ort::session::builder::GraphOptimizationLevel;
 use serde::{Deserialize, Serialize};
 
+use super::cuda::Stream;
+use super::graphs::{Sizes, Use};
 use super::install::TENSORRT_VERSION;
 use super::library::Library;
 use crate::bundle::sha256;
@@ -27,44 +29,62 @@ impl fmt::Display for Provider {
     }
 }
 
+pub(super) struct SessionSetup<'a> {
+    pub threads: usize,
+    /// The free sizes that are fixed for the session's whole life.
+    pub sizes: &'a Sizes,
+    pub usage: Use,
+    /// `None` on the CPU.
+    pub stream: Option<&'a Stream>,
+}
+
 impl Provider {
     pub const BEST_FIRST: [Self; 3] = [Self::TensorRt, Self::Cuda, Self::Cpu];
 
     /// A session in which this provider runs every node. It is registered alone and the CPU is ruled out, so a
     /// node that it cannot take is an error here and not a quiet slowdown later. CUDA graphs need that anyway.
-    pub(super) fn session(self, library: &Library, model: &[u8], threads: usize) -> Result<Session, String> {
-        let build = || -> Result<Session, Box<dyn Error>> {
-            // A spinning pool would take a core from the cameras between ticks.
-            let builder = Session::builder(&library.environment)?
-                .with_optimization_level(GraphOptimizationLevel::All)?
-                .with_intra_threads(threads)?
-                .with_config_entry("session.force_spinning_stop", "1")?;
-            let device = match self {
-                Self::Cpu => return Ok({ builder }.commit_from_memory(model)?),
-                Self::Cuda => ep::CUDA::default().with_cuda_graph(true).with_tf32(false).build(),
-                Self::TensorRt => {
-                    // No precision flag: the network is then strongly typed, and the graph's own types hold.
-                    // No CUDA graph: this provider keeps only one, and would replay it on another caller's tensors.
-                    let cache = engine_cache(library, model)?;
-                    ep::TensorRT::default()
-                        .with_engine_cache(true)
-                        .with_engine_cache_path(cache.display())
-                        .with_timing_cache(true)
-                        .with_timing_cache_path(cache.display())
-                        .build()
-                }
+    pub(super) fn session(
+        self,
+        library: &Library,
+        model: &[u8],
+        setup: &SessionSetup,
+    ) -> Result<Session, Box<dyn Error>> {
+        // A spinning pool would take a core from the cameras between ticks.
+        let mut builder = Session::builder(&library.environment)?
+            .with_optimization_level(GraphOptimizationLevel::All)?
+            .with_intra_threads(setup.threads)?
+            .with_config_entry("session.force_spinning_stop", "1")?;
+        // With no size left free, TensorRT builds its one engine now, and never during a run.
+        for (name, size) in setup.sizes {
+            builder = builder.with_dimension_override(name, *size as i64)?;
+        }
+        if let Some(stream) = setup.stream {
+            let (stream, is_captured) = (stream.handle().cast(), setup.usage == Use::Repeated);
+            let device = if self == Self::TensorRt {
+                // No precision flag: the network is then strongly typed, and the graph's own types hold.
+                let cache = engine_cache(library, model, setup.sizes)?;
+                let tensorrt = ep::TensorRT::default()
+                    .with_cuda_graph(is_captured)
+                    .with_engine_cache(true)
+                    .with_engine_cache_path(cache.display())
+                    .with_timing_cache(true)
+                    .with_timing_cache_path(cache.display());
+                // SAFETY: the stream is dropped after its sessions.
+                unsafe { tensorrt.with_compute_stream(stream) }.build()
+            } else {
+                let cuda = ep::CUDA::default().with_cuda_graph(is_captured).with_tf32(false);
+                // SAFETY: the stream is dropped after its sessions.
+                unsafe { cuda.with_compute_stream(stream) }.build()
             };
-            let mut builder =
-                builder.with_execution_providers([device.error_on_failure()])?.with_disable_cpu_fallback()?;
-            Ok(builder.commit_from_memory(model)?)
-        };
-        build().map_err(|error| error.to_string())
+            builder = builder.with_execution_providers([device.error_on_failure()])?.with_disable_cpu_fallback()?;
+        }
+        Ok(builder.commit_from_memory(model)?)
     }
 }
 
 /// TensorRT's own key leaves out the weights, so two fine-tunes could share an engine and one would run as the
-/// other. Each model therefore gets a folder of its own.
-fn engine_cache(library: &Library, model: &[u8]) -> Result<PathBuf, Box<dyn Error>> {
+/// other. Each model at each set of sizes therefore gets a folder of its own.
+fn engine_cache(library: &Library, model: &[u8], sizes: &Sizes) -> Result<PathBuf, Box<dyn Error>> {
     let gpus = fs::read_dir("/proc/driver/nvidia/gpus").into_iter().flatten().flatten();
     let descriptions = gpus.map(|gpu| gpu.path().join("information")).chain(["/proc/driver/nvidia/version".into()]);
     let text: String = descriptions.filter_map(|file| fs::read_to_string(file).ok()).collect();
@@ -74,7 +94,7 @@ fn engine_cache(library: &Library, model: &[u8]) -> Result<PathBuf, Box<dyn Erro
     let software = format!("{} {built:?} {TENSORRT_VERSION} {}", library.path.display(), env!("CARGO_PKG_VERSION"));
 
     let caches = dirs::cache_dir().ok_or("there is no cache folder; set HOME or XDG_CACHE_HOME")?;
-    let folder = caches.join("chanter/tensorrt").join(cache_key(model, &hardware, &software));
+    let folder = caches.join("chanter/tensorrt").join(cache_key(model, sizes, &hardware, &software));
     let mut cached = fs::read_dir(&folder).into_iter().flatten().flatten();
     if !cached.any(|file| file.path().extension().is_some_and(|kind| kind == "engine")) {
         tracing::info!("building a TensorRT engine into {}; this can take minutes, once", folder.display());
@@ -83,24 +103,28 @@ fn engine_cache(library: &Library, model: &[u8]) -> Result<PathBuf, Box<dyn Erro
     Ok(folder)
 }
 
-fn cache_key(model: &[u8], hardware: &str, software: &str) -> String {
-    sha256(format!("{}\n{hardware}\n{software}", sha256(model)).as_bytes())
+fn cache_key(model: &[u8], sizes: &Sizes, hardware: &str, software: &str) -> String {
+    sha256(format!("{}\n{sizes:?}\n{hardware}\n{software}", sha256(model)).as_bytes())
 }
 
 #[cfg(test)]
 mod tests {
-    use super::cache_key;
+    use super::{Sizes, cache_key};
 
     #[test]
-    fn one_changed_weight_gpu_or_version_changes_the_engine_cache() {
+    fn one_changed_weight_size_gpu_or_version_changes_the_engine_cache() {
         let model = include_bytes!("../../bundles/intact-reach/encode.onnx");
         let mut tuned = model.to_vec();
         tuned[model.len() / 2] ^= 1;
-        let key = cache_key(model, "H100", "1.32");
-        assert_eq!(key, cache_key(model, "H100", "1.32"));
-        for other in
-            [cache_key(&tuned, "H100", "1.32"), cache_key(model, "A100", "1.32"), cache_key(model, "H100", "1.33")]
-        {
+        let [sizes, other_sizes] = [16, 32].map(|text| Sizes::from([("text", text)]));
+        let key = cache_key(model, &sizes, "H100", "1.32");
+        assert_eq!(key, cache_key(model, &sizes, "H100", "1.32"));
+        for other in [
+            cache_key(&tuned, &sizes, "H100", "1.32"),
+            cache_key(model, &other_sizes, "H100", "1.32"),
+            cache_key(model, &sizes, "A100", "1.32"),
+            cache_key(model, &sizes, "H100", "1.33"),
+        ] {
             assert_ne!(key, other);
         }
     }

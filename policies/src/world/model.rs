@@ -5,52 +5,73 @@ use std::rc::Rc;
 use chanter_runtime::{Image, PolicyError};
 
 use super::manifest::{Manifest, MissingAction};
-use crate::engine::{Call, Graphs, Options, Placement, Workspace};
+use crate::engine::{Call, Check, Graphs, Options, Placement, Workspace};
 use crate::planners::{Planner, Search};
-use crate::preprocess::Preprocessor;
 use crate::stages::{self, Stage};
-use crate::{Bundle, LoadError, Shelf};
+use crate::{Bundle, LoadError, Preprocessor, RobotConvention, Shelf, View};
 
 pub type Latent = Vec<f32>;
+
+/// Plans to their distances from the goal after each block.
+struct Rollout {
+    plans: usize,
+    call: Rc<Call>,
+    workspace: Workspace,
+}
 
 /// Sequences of actions are flat: one action's numbers, then the next one's.
 pub struct WorldModel {
     pub(super) manifest: Manifest,
     pub(super) search: Search,
     preprocessors: Vec<Preprocessor>,
-    workspace: Workspace,
     /// Images to a latent.
-    encode: Call,
+    encode: Rc<Call>,
     /// A latent, the goal's latent and the previous block to the actor's whole plan.
-    direct: Option<Call>,
+    direct: Option<Rc<Call>>,
     /// A window of latents and blocks to the latent after each.
-    predict: Call,
-    /// Plans to their distances from the goal after each block. There is one for each number of plans.
-    rollouts: Vec<(usize, Workspace, Call)>,
-    graphs: Rc<Graphs>,
+    predict: Rc<Call>,
+    /// One for each number of plans that the search scores at once.
+    rollouts: Vec<Rollout>,
+    workspace: Workspace,
 }
 
 impl WorldModel {
-    /// Loads only the graphs that `search` needs.
+    /// Loads only the graphs that `search` needs. With `robot`, the actor's plan is also checked in the arm's units.
     pub fn load(
         shelf: &mut Shelf,
         bundle: &Bundle,
         options: &Options,
         search: &Search,
+        robot: Option<&RobotConvention>,
     ) -> Result<(Self, Placement), LoadError> {
-        let manifest = bundle.world_model()?.clone();
         search.check().map_err(|problem| bundle.error(problem))?;
-        let wanted = Self::graphs_for(bundle, search.planner)?;
-        let graphs = shelf.graphs(bundle, options, &wanted)?;
-        let assemble = || {
-            let mut workspace = Workspace::new(graphs.clone(), None::<(String, usize)>)?;
-            let (encode, predict) = (workspace.bind("encode")?, workspace.bind("predict")?);
-            let direct = search.planner.needs_actor().then(|| workspace.bind("direct")).transpose()?;
-            let preprocessors = manifest.cameras.iter().map(Preprocessor::new).collect();
-            let (search, rollouts, graphs) = (*search, Vec::new(), graphs.clone());
-            Self { manifest, search, preprocessors, workspace, encode, direct, predict, rollouts, graphs }.warmed_up()
+        let manifest = bundle.world_model()?;
+        Self::graphs_for(bundle, search.planner)?;
+        let plan_counts = match search.planner {
+            Planner::Direct => vec![],
+            Planner::Guarded | Planner::Verify => vec![search.samples, 1],
+            _ => vec![search.samples],
         };
-        Ok((assemble().map_err(|error| bundle.unfit(error))?, graphs.placement.clone()))
+        shelf.load(bundle, options, |graphs: &Rc<Graphs>, check: &mut Check| {
+            let rollout = |plans: &usize| {
+                let mut workspace = Workspace::new(graphs, [("samples", *plans)]);
+                workspace.bind("rollout").map(|call| Rollout { plans: *plans, call, workspace })
+            };
+            let mut workspace = Workspace::new(graphs, []);
+            let mut model = Self {
+                manifest: manifest.clone(),
+                search: *search,
+                preprocessors: bundle.manifest().preprocessors(),
+                encode: workspace.bind("encode")?,
+                direct: search.planner.needs_actor().then(|| workspace.bind("direct")).transpose()?,
+                predict: workspace.bind("predict")?,
+                rollouts: plan_counts.iter().map(rollout).collect::<Result<_, _>>()?,
+                workspace,
+            };
+            model.check(check, robot)?;
+            model.compare_sizes_with_manifest()?;
+            Ok(model)
+        })
     }
 
     /// Refuses a planner that the bundle cannot serve.
@@ -67,38 +88,45 @@ impl WorldModel {
             .collect()
     }
 
-    /// This also finds any size on which the manifest and the graphs disagree.
-    fn warmed_up(mut self) -> Result<Self, PolicyError> {
-        let (latent, length) = (vec![0.0; self.manifest.layout.latent], self.manifest.plan_length());
-        let counts = match self.search.planner {
-            Planner::Direct => vec![],
-            Planner::Guarded | Planner::Verify => vec![self.search.samples, 1],
-            _ => vec![self.search.samples],
-        };
-        for _ in 0..self.workspace.warm_up_runs() {
-            self.encode([])?;
-            if self.direct.is_some() && self.propose(&latent, &latent, &[])?.len() != length {
-                return Err(format!("its plan does not have the {length} numbers that the manifest implies").into());
-            }
-            self.roll(&latent, &vec![0.0; self.manifest.block_length()])?;
-            for count in &counts {
-                self.distances(Some((&latent, &latent)), &vec![0.0; count * length])?;
+    /// This is also each graph's first run, which allocates and on a GPU captures.
+    fn check(&mut self, check: &mut Check, robot: Option<&RobotConvention>) -> Result<(), PolicyError> {
+        check.graph(&self.encode)?;
+        if let Some(direct) = &self.direct {
+            check.graph(direct)?;
+            if let Some(robot) = robot {
+                let plans = [self.workspace.read("plan")?, check.stored("direct.plan")?];
+                let [found, expected] = plans.map(|plan| self.manifest.action.restore(&plan));
+                check.compare_on_arm(robot, &found, &expected)?;
             }
         }
-        Ok(self)
+        check.graph(&self.predict)?;
+        self.rollouts.iter().try_for_each(|rollout| check.graph(&rollout.call))
+    }
+
+    fn compare_sizes_with_manifest(&mut self) -> Result<(), PolicyError> {
+        let (latent, length) = (vec![0.0; self.manifest.layout.latent], self.manifest.plan_length());
+        self.encode(None::<&Image>)?;
+        if self.direct.is_some() && self.propose(&latent, &latent, &[])?.len() != length {
+            return Err(format!("its plan does not have the {length} numbers that the manifest implies").into());
+        }
+        self.roll(&latent, &vec![0.0; self.manifest.block_length()])?;
+        for Rollout { plans, workspace, .. } in &mut self.rollouts {
+            workspace.write("candidates", &vec![0.0; *plans * length])?;
+        }
+        Ok(())
     }
 
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
     }
 
-    /// Takes one image for each of the manifest's cameras, in its order.
-    pub fn encode<'a>(&mut self, images: impl IntoIterator<Item = &'a Image>) -> Result<Latent, PolicyError> {
+    /// Takes one view for each of the manifest's cameras, in its order.
+    pub fn encode<'a>(&mut self, views: impl IntoIterator<Item = impl Into<View<'a>>>) -> Result<Latent, PolicyError> {
         stages::begin(Stage::Preprocess);
-        Preprocessor::write(&mut self.preprocessors, images, &mut self.workspace, "images")?;
+        Preprocessor::write(&mut self.preprocessors, views, &mut self.workspace, "images")?;
         stages::begin(Stage::Encode);
-        self.workspace.run(self.encode)?;
-        let latent = self.workspace.read("latent")?.into();
+        self.encode.run()?;
+        let latent = self.workspace.read("latent")?;
         stages::begin(Stage::Plan);
         Ok(latent)
     }
@@ -114,8 +142,8 @@ impl WorldModel {
         for (name, values) in [("latent", latent), ("goal", goal), ("previous", &block)] {
             self.workspace.write(name, values)?;
         }
-        self.workspace.run(self.direct.ok_or("the model has no actor")?)?;
-        Ok(self.workspace.read("plan")?.into())
+        self.direct.as_ref().ok_or("the model has no actor")?.run()?;
+        Ok(self.workspace.read("plan")?)
     }
 
     /// The geometric mean of the standard deviations in the first block of the actor's last plan.
@@ -125,20 +153,16 @@ impl WorldModel {
 
     /// For each standardised plan, its squared distance from the goal after each block. Without `ends`, the latent
     /// and the goal are those last given with as many plans.
-    pub(super) fn distances(&mut self, ends: Option<(&[f32], &[f32])>, plans: &[f32]) -> Result<&[f32], PolicyError> {
+    pub(super) fn distances(&mut self, ends: Option<(&[f32], &[f32])>, plans: &[f32]) -> Result<Vec<f32>, PolicyError> {
         let count = plans.len() / self.manifest.plan_length();
-        if !self.rollouts.iter().any(|(own, ..)| *own == count) {
-            let mut workspace = Workspace::new(self.graphs.clone(), [("samples", count)])?;
-            let call = workspace.bind("rollout")?;
-            self.rollouts.push((count, workspace, call));
-        }
-        let (_, workspace, call) = self.rollouts.iter_mut().find(|(own, ..)| *own == count).expect("it has been made");
+        let rollout = self.rollouts.iter_mut().find(|rollout| rollout.plans == count);
+        let Rollout { call, workspace, .. } = rollout.ok_or_else(|| format!("it was not loaded for {count} plans"))?;
         if let Some((latent, goal)) = ends {
             workspace.write("latent", latent)?;
             workspace.write("goal", goal)?;
         }
         workspace.write("candidates", plans)?;
-        workspace.run(*call)?;
+        call.run()?;
         Ok(workspace.read("distances")?)
     }
 
@@ -152,17 +176,18 @@ impl WorldModel {
             let padded = |values: &[f32], length: usize| [values, &vec![0.0; length - values.len()]].concat();
             self.workspace.write("latents", &padded(&latents[first * size..], window * size))?;
             self.workspace.write("blocks", &padded(&actions[first * block..steps * block], window * block))?;
-            self.workspace.run(self.predict)?;
+            self.predict.run()?;
             latents.extend_from_slice(&self.workspace.read("next")?[(seen - 1) * size..seen * size]);
         }
         Ok(latents.split_off(latents.len() - size))
     }
 
-    /// The squared distance from the goal's latent that `actions` are predicted to leave.
+    /// The squared distance from the goal's latent that `actions` are predicted to leave. A model that searches
+    /// scores a whole plan as its search does.
     pub fn cost(&mut self, latent: &[f32], goal: &[f32], actions: &[f32]) -> Result<f32, PolicyError> {
-        if self.graphs.has("rollout") && actions.len() == self.manifest.plan_length() {
-            let plan = self.manifest.action.standardise(actions);
-            return Ok(*self.distances(Some((latent, goal)), &plan)?.last().expect("a plan has a block"));
+        if let Some(rollout) = self.rollouts.last().filter(|_| actions.len() == self.manifest.plan_length()) {
+            let plans = self.manifest.action.standardise(actions).repeat(rollout.plans);
+            return Ok(*self.distances(Some((latent, goal)), &plans)?.last().expect("a plan has a block"));
         }
         Ok(squared_distance(&self.roll(latent, actions)?, goal))
     }

@@ -65,7 +65,7 @@ impl Policy for GoalPolicy {
         let deadline = self.setup.deadline.map(|allowed| Instant::now() + allowed);
         let known = self.route.take().filter(|(goal, _)| Arc::ptr_eq(goal, &request.goal));
         let mut route = known.map_or_else(|| self.route_to(&request.goal), |(_, route)| Ok(route))?;
-        let now = self.model.encode(self.cameras.iter().map(|camera| &request.observation.frames[*camera].image))?;
+        let now = self.model.encode(self.cameras.iter().map(|camera| &*request.observation.frames[*camera]))?;
         let layout = self.model.manifest().layout;
 
         // The arm goes on while this runs. Keep the rows that it will have played, in whole blocks, and plan from

@@ -103,7 +103,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
 
     let monitors = Monitors::load(launch, chosen..chosen + 1)?;
     let mut watch = monitors.watch(chosen, 0.0, true);
-    let (mut cameras, (arm, envelope)) = (rig.open_cameras()?, rig.connect()?);
+    let (mut cameras, (arm, envelope)) = (rig.open_cameras_for(chosen..chosen + 1)?, rig.connect()?);
     // Any goal takes as long as any other, so one that the task lacks is what the cameras see.
     let seen =
         Goal { instruction: attempt.stage.instruction(), ..Goal::clone(&policy::probe(&rig, &mut cameras).goal) };

@@ -19,7 +19,7 @@ const RATES: [f64; 2] = [12.0, 26.0];
 
 /// Gives the cameras that opened.
 pub fn check(checks: &mut Checks, rig: &mut Rig, snapshots: Option<&RunFolder>) -> Vec<OpenCamera> {
-    let openings = rig.launch.cameras.keys().zip(rig.start_cameras());
+    let openings = rig.launch.cameras.keys().zip(rig.start_cameras(0..rig.launch.policies.len()));
     let mut cameras: Vec<_> =
         openings.filter_map(|(name, opening)| checks.require(&label(name), opening.wait(&rig.stop))).collect();
 

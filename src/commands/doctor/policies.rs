@@ -1,10 +1,9 @@
 //! The policies, all loaded together, and each tried on the live cameras.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::time::Instant;
 
-use chanter_policies::engine::Provider;
+use chanter_policies::engine::Placement;
 use chanter_policies::world::WorldModel;
 use chanter_policies::{Method, Shelf};
 use chanter_runtime::TICK_PERIOD;
@@ -54,22 +53,17 @@ pub fn check(checks: &mut Checks, rig: &Rig, cameras: &mut [OpenCamera]) {
         let Some((mut policy, description)) = checks.require(label, Loaded::load(&mut shelf, setup)) else {
             continue;
         };
-        let provider = description.provider.expect("a bundle has a provider");
+        let placement = description.placement.expect("a bundle has a provider");
         let graphs = match setup.kind.method() {
             Some(Method::Goal(goal)) => WorldModel::graphs_for(bundle, goal.search.planner).unwrap_or_default(),
             _ => bundle.graphs().collect(),
         };
         let graphs = graphs.join(", ");
-        checks.ok(
-            label,
-            format!("{} fits the rig; {provider} runs every node of {graphs}, and matches PyTorch", bundle.name()),
-        );
+        let Placement { provider, check, .. } = &placement;
+        checks.ok(label, format!("{} fits the rig; {provider} runs every node of {graphs}; {check}", bundle.name()));
         // Without an NVIDIA GPU there is nothing better to be had.
-        let has_gpu = Path::new("/proc/driver/nvidia/version").exists();
-        if let Some((_, reason)) =
-            description.passed_over.iter().find(|(better, _)| has_gpu && *better == Provider::TensorRt)
-        {
-            checks.add(label, Status::Warn, format!("TensorRT is not in use: {reason}"));
+        if let Some(why) = placement.why_no_better().filter(|_| placement.has_gpu) {
+            checks.add(label, Status::Warn, format!("there is a GPU, but it runs on {provider}, {why}"));
         }
         if cameras.len() == launch.cameras.len()
             && let Some(took) = checks.require(

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use chanter_policies::engine::{Options, Placement};
-use chanter_policies::{Bundle, Family};
+use chanter_policies::{Bundle, Family, RobotConvention};
 use chanter_runtime::{Image, Latencies, PolicyError};
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
@@ -68,6 +68,10 @@ impl Job<'_> {
         self.arguments.engine.options()
     }
 
+    fn robot(&self) -> Option<&RobotConvention> {
+        self.bundle.manifest().robot.as_ref()
+    }
+
     fn refuse(&self, problem: String) -> BadInput {
         BadInput(format!("{}: {problem}", self.arguments.case.display()))
     }
@@ -107,6 +111,7 @@ impl Job<'_> {
             times.record(asked.elapsed());
         }
         answer["provider"] = json!(placement.provider);
+        answer["check"] = json!(placement.check);
         if !times.is_empty() {
             answer["inference_ms"] = json!(times.percentiles());
         }

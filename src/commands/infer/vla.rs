@@ -98,10 +98,10 @@ pub fn infer(job: &Job, manifest: &Manifest) -> Result<Value> {
 
     let (settings, instructions) = (Settings::of(&method).with(&case.settings), [case.instruction]);
     let (mut model, placement) =
-        Vla::load(&mut Shelf::default(), &job.bundle, &job.options(), &settings, &instructions)?;
+        Vla::load(&mut Shelf::default(), &job.bundle, &job.options(), &settings, &instructions, job.robot())?;
     let mut answer = job.answer(&placement, || {
         let chunk = model.infer(Query {
-            images: images.iter().collect(),
+            views: images.iter().map(Into::into).collect(),
             state: &case.state,
             instruction: &instructions[0],
             noise: case.noise.as_ref().map_or_else(|| model.noise(case.seed), |noise| noise.concat()),

@@ -46,7 +46,8 @@ pub fn infer(job: &Job, manifest: &Manifest) -> Result<Value> {
         ..usual.with_samples(case.samples.map_or(usual.samples, usize::from))
     };
     search.check().map_err(|problem| job.refuse(problem))?;
-    let (mut model, placement) = WorldModel::load(&mut Shelf::default(), &job.bundle, &job.options(), &search)?;
+    let (mut model, placement) =
+        WorldModel::load(&mut Shelf::default(), &job.bundle, &job.options(), &search, job.robot())?;
     let (goal, previous) =
         (model.encode(&goal_images).map_err(|error| anyhow!(error))?, case.previous_actions.concat());
     job.answer(&placement, || {

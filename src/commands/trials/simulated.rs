@@ -18,6 +18,7 @@ use serde_json::json;
 
 use super::record::{self, Ends};
 use super::study::{Study, Venue};
+use crate::BadInput;
 use crate::attempt::Attempt;
 use crate::audience::{Audience, NOBODY};
 use crate::claim::Claim;
@@ -55,6 +56,17 @@ pub fn run(venue: Venue<'_>, jobs: Option<usize>) -> Result<(Study<'_>, Result<(
     let mut first = Job::load(launch)?;
     first.policies.iter().zip(launch.policies.keys()).for_each(|((_, description), name)| description.announce(name));
     let descriptions: Vec<_> = first.policies.iter().map(|(_, description)| description.clone()).collect();
+    let is_on_gpu =
+        first.monitors.is_on_gpu
+            || launch.policies.values().zip(&descriptions).any(|(setup, description)| {
+                setup.local_bundle().is_some() && description.provider != Some(Provider::Cpu)
+            });
+    // While one job captures a CUDA graph, any allocation by another would spoil it.
+    if let Some(jobs @ 2..) = jobs.filter(|_| is_on_gpu) {
+        bail!(BadInput(format!(
+            "--jobs is {jobs}, but a model runs on a GPU, which takes one job. Leave --jobs out, or set provider = \"cpu\""
+        )));
+    }
     let stop = &Claim::take(launch)?.stop;
     let (audience, study) = (Audience::on_network_if_free(launch, stop), venue.open(&descriptions)?);
 
@@ -65,7 +77,7 @@ pub fn run(venue: Venue<'_>, jobs: Option<usize>) -> Result<(Study<'_>, Result<(
         fs::remove_file(unnamed.path())?;
     }
     let waiting = Vec::from_iter(launch.plan.trials().enumerate().filter(|(_, trial)| schedule.wants(trial)));
-    let jobs = jobs.unwrap_or_else(|| usual_jobs(launch, &descriptions)).min(waiting.len());
+    let jobs = jobs.unwrap_or_else(|| if is_on_gpu { 1 } else { usual_jobs(launch, &descriptions) }).min(waiting.len());
     let progress = Progress::new(Some(launch.plan.count() as u64));
     let queue = Mutex::new(Queue {
         study,

@@ -47,7 +47,7 @@ pub fn design(launch: &Launch) -> Result<Design, BadInput> {
             settings.retain(|key, _| {
                 ![format!("policies.{name}.server"), format!("policies.{name}.certificates")].contains(key)
             });
-            settings.insert(format!("policies.{name}.bundle"), json!(format!("SHA-256 {}", bundle.hash())));
+            settings.insert(bundle_key(name), json!(format!("SHA-256 {}", bundle.hash())));
         }
         if let Some(novelty) = &policy.novelty {
             settings.insert(format!("policies.{name}.novelty.bank"), json!(format!("SHA-256 {}", novelty.bank.hash)));
@@ -67,7 +67,7 @@ pub fn design(launch: &Launch) -> Result<Design, BadInput> {
     }
     settings.sort_keys();
     let plan = launch.plan;
-    let mut design = Design {
+    Ok(with_hash(Design {
         tasks: launch.tasks.keys().cloned().collect(),
         conditions: launch.conditions.keys().cloned().collect(),
         policies: launch.policies.keys().cloned().collect(),
@@ -79,9 +79,34 @@ pub fn design(launch: &Launch) -> Result<Design, BadInput> {
         is_real: !launch.is_simulated(),
         settings,
         hash: String::new(),
-    };
-    design.hash = sha256(json!(design).to_string().as_bytes());
-    Ok(design)
+    }))
+}
+
+fn bundle_key(policy: &str) -> String {
+    format!("policies.{policy}.bundle")
+}
+
+fn with_hash(design: Design) -> Design {
+    let design = Design { hash: String::new(), ..design };
+    Design { hash: sha256(json!(design).to_string().as_bytes()), ..design }
+}
+
+/// `design`, but with the hash that `frozen` has for each bundle that has since been replaced by a newer format of it.
+fn with_earlier_bundles(launch: &Launch, design: &Design, frozen: &Design) -> Design {
+    let mut design = design.clone();
+    for (name, policy) in &launch.policies {
+        let key = bundle_key(name);
+        if let PolicyKind::Learned { bundle, .. } = &policy.kind
+            && let Some(setting) = frozen.settings.get(&key)
+            && setting
+                .as_str()
+                .and_then(|text| text.strip_prefix("SHA-256 "))
+                .is_some_and(|hash| bundle.stands_for(hash))
+        {
+            design.settings.insert(key, setting.clone());
+        }
+    }
+    with_hash(design)
 }
 
 fn check_conditions(launch: &Launch) -> Result<(), BadInput> {
@@ -137,11 +162,10 @@ impl<'a> Venue<'a> {
                 }
                 continue;
             };
-            let changes = ledger
-                .history
-                .design
-                .as_ref()
-                .map_or(vec!["it was begun before plans were frozen".into()], |frozen| frozen.changes(&design));
+            let frozen = ledger.history.design.as_ref();
+            let design = frozen.map_or(design.clone(), |frozen| with_earlier_bundles(launch, &design, frozen));
+            let changes =
+                frozen.map_or(vec!["it was begun before plans were frozen".into()], |frozen| frozen.changes(&design));
             if !changes.is_empty() {
                 let (place, changes) = (folder.display(), changes.join("; "));
                 bail!(BadInput(format!(
@@ -191,7 +215,7 @@ fn unfinished(launch: &Launch, design: &Design) -> Vec<PathBuf> {
     let mut candidates = Vec::from_iter(folders.into_iter().filter_map(|folder| {
         let history = History::read(&folder).ok()?;
         let frozen = history.design.as_ref()?;
-        let is_same = frozen.hash == design.hash;
+        let is_same = frozen.hash == with_earlier_bundles(launch, design, frozen).hash;
         let is_begun = [frozen, design].map(|one| (one.judging, one.is_real))
             == [(Judging::Operator, design.is_real); 2]
             && history.attempts > 0;

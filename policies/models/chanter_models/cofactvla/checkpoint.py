@@ -1,12 +1,13 @@
 """Reads a LeRobot pi0.5 or CofactVLA `pretrained_model` folder."""
 
+import math
 import sys
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import BadInput
-from ..files import read_json
+from ..files import NUMBER, read_json, require_shape
 from ..robot import convention_of
 from .policy import PERIODS, Method, Policy
 from .processors import Normaliser, Processors
@@ -23,13 +24,26 @@ ALIASES = {
     "cdsr_reference_model_path": "ccr_reference_model_path",
 }
 IMAGES = "observation.images."
+CONFIG = {
+    "input_features": {"*": {"type": str}},
+    "output_features": {"action": {"shape": [int]}},
+    "chunk_size": int,
+    "image_resolution?": [int],
+    **{f"{name}?": int for name in ("tokenizer_max_length", "max_state_dim")},
+    **{f"{name}?": NUMBER for name in ("min_period", "max_period")},
+}
+METHOD = {
+    **{f"{name}?": NUMBER for name in ("opg_scale", "ccr_beta", "ccr_eps")},
+    **{f"{name}?": int for name in ("ccr_top_k", "num_inference_steps")},
+    "ccr_layers?": [int],
+    "ccr_reference_model_path?": (str, None),
+}
+AS_SAVED = "Use the file as LeRobot saved it"
 
 
-def load_checkpoint(folder: Path, tokenizer: Path | None, cameras: list[str] | None, old_padding: bool) -> Policy:
-    try:
-        policy = read(folder, tokenizer, cameras, old_padding)
-    except (KeyError, TypeError, AttributeError, IndexError) as error:
-        raise BadInput(f"{folder}: its JSON files are not as LeRobot saves them ({error!r}). Save it again") from error
+def load_checkpoint(folder: Path, tokenizer: Path | None, cameras: list[str] | None, padding: str | None) -> Policy:
+    """`padding` names a release of LeRobot that pads as the one that trained it did."""
+    policy = read(folder, tokenizer, cameras, padding)
     method = policy.method
     ccr = f"CCR at layers {list(method.ccr_layers)}" if method.use_ccr else "no CCR"
     detail = f": OPG at scale {method.opg_scale:g}, {ccr}" if method.opg_scale > 1 else ""
@@ -37,16 +51,16 @@ def load_checkpoint(folder: Path, tokenizer: Path | None, cameras: list[str] | N
     return policy
 
 
-def read(folder: Path, tokenizer: Path | None, cameras: list[str] | None, old_padding: bool) -> Policy:
+def read(folder: Path, tokenizer: Path | None, cameras: list[str] | None, padding: str | None) -> Policy:
     path = folder / "config.json"
-    config = read_json(path, "Name a pretrained_model folder")
+    config = read_json(path, "Name a pretrained_model folder", {"type": str})
     if config["type"] != "pi05":
         raise BadInput(f"{path} describes a {config['type']} policy. Of LeRobot's policies, only pi05 can be exported")
     for feature in ("use_visual_memory", "use_proprioceptive_memory", "use_peft"):
         if config.get(feature):
             raise BadInput(f"{path} has {feature} on, which Chanter does not run. Save a policy without it")
-    if "use_relative_actions" not in config and not old_padding:
-        print(f"{path} is older than LeRobot 0.5.1. If 0.4.3 trained it, pass --padding 0.4.3", file=sys.stderr)
+    require_shape(config, CONFIG, path, AS_SAVED)
+    old_padding = has_old_padding(config, path, padding)
 
     weights, processors = StoredWeights(folder / "model.safetensors"), Processors(folder)
     sizes, inputs = weights.sizes, processors.normaliser("normalizer_processor")
@@ -56,7 +70,7 @@ def read(folder: Path, tokenizer: Path | None, cameras: list[str] | None, old_pa
         raise BadInput(f"{folder} normalises its images by statistics, which pi0.5 does not. Train with IDENTITY")
     state = inputs.scaling("observation.state", "STATE")
     action = processors.normaliser("unnormalizer_processor").scaling("action", "ACTION")
-    size, relative = config["output_features"]["action"]["shape"][0], processors.relative(len(action.origin))
+    size, relative = math.prod(config["output_features"]["action"]["shape"]), processors.relative(len(action.origin))
     if size != len(action.origin) or size > sizes.columns or (any(relative) and len(state.origin) < size):
         raise BadInput(
             f"{folder}: actions have {size} numbers, but the statistics have {len(action.origin)} for them and "
@@ -77,9 +91,25 @@ def read(folder: Path, tokenizer: Path | None, cameras: list[str] | None, old_pa
         source={"found": method.name, "checkpoint": folder.resolve().name},
         robot=convention_of(config.get("action_feature_names")),
         periods=(config.get("min_period", PERIODS[0]), config.get("max_period", PERIODS[1])),
-        # LeRobot 0.4.3 filled the margins with -1 before it scaled images to -1..1, and padded the state first.
         image_margin=-3.0 if old_padding else -1.0,
         prompt_states=config.get("max_state_dim", 32) if old_padding else 0,
+    )
+
+
+def has_old_padding(config: dict[str, Any], path: Path, stated: str | None) -> bool:
+    """LeRobot up to 0.4.4 filled an image's margins with -1 before it scaled the image to -1..1, and padded the state
+    before it wrote the prompt. A config does not name its release, but 0.4.3 and 0.5.1 each added a field."""
+    if stated:
+        return stated == "0.4.3"
+    if "use_relative_actions" in config:
+        return False
+    if "freeze_vision_encoder" not in config:
+        print(f"{path} is from LeRobot 0.4.2 or earlier, so the bundle pads as those releases did", file=sys.stderr)
+        return True
+    raise BadInput(
+        f"{path} is from LeRobot 0.4.3, 0.4.4 or 0.5.0. They pad images and the state differently, and the checkpoint "
+        "does not show which of them trained it. Run `pip show lerobot` where it was trained. Then pass "
+        "--padding 0.4.3 for 0.4.3 or 0.4.4, or --padding 0.5.0 for 0.5.0"
     )
 
 
@@ -88,6 +118,7 @@ def read_method(config: dict[str, Any], path: Path, depth: int) -> Method:
     for old, new in ALIASES.items():
         if old in config and stated.setdefault(new, config[old]) != config[old]:
             raise BadInput(f"{path} has {old} = {config[old]} but {new} = {config[new]}. Keep the one it trained with")
+    require_shape(stated, METHOD, path, AS_SAVED)
     if not stated.get("ccr_eval_only", True) or (stated.get("ccr_reference_model_path") or "").strip():
         raise BadInput(f"{path} asks for CCR in training or from another model, which the official code refuses too")
     method = Method(**{field.name: stated[field.name] for field in fields(Method) if field.name in stated})

@@ -4,14 +4,19 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-from .network import Network
+import torch
+
+from ..onnx_graph import Dimensions, Serialised
+from .expert_ops import ExpertNetwork, padded_width
+from .onnx_ops import Branches, Node, OnnxNetwork
 from .policy import Policy
 
 # Protocol buffers, and so ONNX files and TensorRT's parser, stop at 2 GiB.
 MAX_GRAPH_BYTES = 1_900_000_000
 CACHE = ("keys", "values")
+# The host never reads or writes these, so they are in the bundle's precision. All others are f32.
+ON_DEVICE = (*CACHE, "modulation")
 
 
 @dataclass
@@ -20,25 +25,39 @@ class Graph:
     inputs: list[str]
     outputs: list[str]
     # Takes a network and the inputs, in order.
-    run: Callable[..., list[Any]]
+    run: Callable[..., list[Node]]
+    network: type[OnnxNetwork] = OnnxNetwork
+
+    def serialise(self, policy: Policy, precision: torch.dtype) -> Serialised:
+        def declared(tensor: str) -> tuple[Dimensions, torch.dtype]:
+            kind = tensor.removeprefix("projected_").rstrip("0123456789")
+            return shapes(policy)[kind], precision if kind in ON_DEVICE else torch.float32
+
+        network = self.network(policy.sizes, policy.weights, precision)
+        results = self.run(network, *(network.input(name, *declared(name)) for name in self.inputs))
+        for name, result in zip(self.outputs, results, strict=True):
+            network.output(name, result, *declared(name))
+        return network.graph.serialise(precision)
 
 
-def shape_of(tensor: str, policy: Policy) -> list[int | str]:
-    """Sizes that are left free: the prefix's `tokens`, those of them that are `text`, and the action `rows`."""
+def shapes(policy: Policy) -> dict[str, Dimensions]:
+    """The free sizes are the `branches`, the room for `text`, a branch's `span` of views and text, and the `tokens` of
+    all branches together."""
     sizes = policy.sizes
-    shapes: dict[str, list[int | str]] = {
+    known: dict[str, Dimensions] = {
         "images": [len(policy.cameras), 3, sizes.image, sizes.image],
         "text": ["text", sizes.width],
-        "hidden": ["tokens", sizes.width],
+        "hidden": [1, "tokens", sizes.width],
+        "slot_tokens": ["branches", "span"],
+        "row_positions": ["branches", policy.rows],
         "time": [1, sizes.expert_width],
-        "modulation": [1, 3 * len(sizes.expert_norms()) * sizes.expert_width],
+        "modulation": [3 * len(sizes.expert_norms()) * padded_width(sizes)],
     }
-    shapes |= {name: ["tokens"] for name in ("order", "positions", "groups")}
-    shapes |= {name: ["rows"] for name in ("row_positions", "row_groups")}
-    shapes |= {name: ["rows", sizes.columns] for name in ("actions", "velocity")}
-    shapes |= {name: [sizes.head_width, 2 * sizes.head_width] for name in ("contrasts", "projectors")}
-    shapes |= {name: ["tokens", sizes.head_width] for name in CACHE}
-    return shapes[tensor.removeprefix("projected_").rstrip("0123456789")]
+    known |= {name: [1, "tokens"] for name in ("order", "positions", "token_slots")}
+    known |= {name: ["branches"] for name in ("prefix_keys", "expert_keys")}
+    known |= {name: ["branches", policy.rows, sizes.columns] for name in ("actions", "velocity")}
+    known |= {name: [sizes.head_width, 2 * sizes.head_width] for name in ("contrasts", "projectors")}
+    return known | {name: ["branches", "span", sizes.head_width] for name in CACHE}
 
 
 def caches(layers: range) -> list[str]:
@@ -47,51 +66,59 @@ def caches(layers: range) -> list[str]:
 
 def cut(policy: Policy, bytes_per_weight: int) -> Iterator[Graph]:
     sizes, last = policy.sizes, policy.sizes.depth - 1
-    yield Graph("vision", ["images", "text", "order", "positions"], ["hidden0", *caches(range(1))], vision)
+    inputs = ["images", "text", "order", "positions", "slot_tokens"]
+    yield Graph("vision", inputs, ["hidden0", *caches(range(1))], vision)
 
     layer_weights = sum(math.prod(shape) for name, shape in sizes.tensors().items() if "prefix.layers.0." in name)
     most, start = max(1, MAX_GRAPH_BYTES // (layer_weights * bytes_per_weight)), 0
     while start < last:
         end = min(start + most, last, *(layer for layer in policy.method.ccr_layers if layer > start))
-        inputs = ["positions", "groups", f"hidden{start}", *caches(range(start, start + 1))]
+        inputs = ["positions", "prefix_keys", "slot_tokens", "token_slots", f"hidden{start}"]
         outputs = caches(range(start + 1, end + 1)) + [f"hidden{end}"] * (end < last)
-        yield Graph(f"prefix{start}", inputs, outputs, partial(prefix, range(start, end)))
+        yield Graph(f"prefix{start}", inputs + caches(range(start, start + 1)), outputs, partial(prefix, start, end))
         start = end
 
     yield Graph("contrast", [*CACHE], ["contrasts"], partial(contrast, len(policy.cameras) * sizes.patches))
     yield Graph("project", ["projectors", *CACHE], [f"projected_{part}" for part in CACHE], project)
-    yield Graph("time", ["time"], ["modulation"], time)
-    inputs = ["actions", "modulation", "row_positions", "row_groups", "groups", *caches(range(sizes.depth))]
-    yield Graph("expert", inputs, ["velocity"], expert)
+    yield Graph("time", ["time"], ["modulation"], lambda network, time: [network.modulation(time)], ExpertNetwork)
+    inputs = ["actions", "modulation", "row_positions", "expert_keys", *caches(range(sizes.depth))]
+    yield Graph("expert", inputs, ["velocity"], expert, ExpertNetwork)
 
 
-def vision(network: Network[Any], images: Any, text: Any, order: Any, positions: Any) -> list[Any]:
-    hidden = network.arrange(network.see(images), text * math.sqrt(network.sizes.width), order)
-    return [hidden, *network.prefix_cache(hidden, 0, network.rope(positions))]
+def vision(network: OnnxNetwork, images: Node, text: Node, order: Node, positions: Node, slots: Node) -> list[Node]:
+    sights = network.see(images).to().reshape(-1, network.sizes.width)
+    hidden = network.join([sights, text * math.sqrt(network.sizes.width)], 0).rows(order)
+    return [hidden, *(part.rows(slots) for part in network.prefix_cache(hidden, 0, network.rope(positions)))]
 
 
-def prefix(layers: range, network: Network[Any], positions: Any, groups: Any, hidden: Any, *cache: Any) -> list[Any]:
-    rope, mask, made = network.rope(positions), network.mask(groups, groups), list(cache)
-    for layer in layers:
-        hidden = network.prefix_layer(hidden, (made[-2], made[-1]), layer, rope, mask)
-        made += network.prefix_cache(hidden, layer + 1, rope)
-    return made[2:] + [hidden] * (layers.stop < network.sizes.depth - 1)
+def prefix(start: int, end: int, network: OnnxNetwork, *inputs: Node) -> list[Node]:
+    positions, key_counts, slot_tokens, token_slots, hidden, *made = inputs
+    rope, scope = network.rope(positions), Branches(key_counts, (slot_tokens, token_slots))
+    for layer in range(start, end):
+        hidden = network.prefix_layer(hidden, (made[-2], made[-1]), layer, rope, scope)
+        made += [part.rows(slot_tokens) for part in network.prefix_cache(hidden, layer + 1, rope)]
+    return made[2:] + [hidden] * (end < network.sizes.depth - 1)
 
 
-def contrast(image_tokens: int, network: Network[Any], *cache: Any) -> list[Any]:
-    return [network.side_by_side([network.contrast(features, image_tokens) for features in cache])]
+def contrast(image_tokens: int, network: OnnxNetwork, *cache: Node) -> list[Node]:
+    """CCR's matrices: the covariance of the image tokens that saw no text, less that of those that did."""
+
+    def of(features: Node) -> Node:
+        rows = network.op("Slice", features, [0], [image_tokens], [1]).to()
+        centred = network.op("Sub", rows, network.op("ReduceMean", rows, [1]))
+        factual, textless = network.split(network.op("MatMul", centred.permute(0, 2, 1), centred), [1, 1], axis=0)
+        return network.op("Sub", textless, factual)
+
+    scatters = network.join([of(features) for features in cache], -1)
+    return [(scatters * (1 / (image_tokens - 1))).reshape(network.sizes.head_width, -1)]
 
 
-def project(network: Network[Any], projectors: Any, *cache: Any) -> list[Any]:
-    return list(map(network.project, cache, network.parts(projectors, 2, network.sizes.head_width)))
+def project(network: OnnxNetwork, projectors: Node, *cache: Node) -> list[Node]:
+    pairs = zip(cache, network.parts(projectors, 2), strict=True)
+    return [network.op("MatMul", features.to(), projector) for features, projector in pairs]
 
 
-def time(network: Network[Any], embedded: Any) -> list[Any]:
-    return [network.side_by_side(network.modulations(embedded))]
-
-
-def expert(network: Network[Any], actions: Any, modulation: Any, positions: Any, *rest: Any) -> list[Any]:
-    (row_groups, groups, *cache), sizes = rest, network.sizes
-    modulations = network.parts(modulation, 3 * len(sizes.expert_norms()), sizes.expert_width)
-    rope, mask = network.rope(positions), network.mask(row_groups, groups, row_groups)
-    return [network.velocity(actions, list(zip(cache[::2], cache[1::2], strict=True)), modulations, rope, mask)]
+def expert(network: OnnxNetwork, *inputs: Node) -> list[Node]:
+    actions, modulation, positions, key_counts, *cache = inputs
+    by_layer = list(zip(cache[::2], cache[1::2], strict=True))
+    return [network.velocity(actions, by_layer, modulation, network.rope(positions), Branches(key_counts))]

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from .policy import PERIODS
 from .samples import BINS, SPECIAL_TOKENS, Batch
 from .sizes import Shape, Sizes
-from .torch_ops import TorchNetwork, embed_times
+from .torch_ops import TorchNetwork, embed_times, guide
 
 PATCH = "vision.embeddings.patch_embedding"
 WORDS = "prefix.embed_tokens.weight"
@@ -136,12 +136,11 @@ class Learner(nn.Module):
         velocity = network.velocity(
             noisy,
             [(again(keys), again(values)) for keys, values in caches],
-            network.modulations(embed_times(times, self.sizes.expert_width, PERIODS)),
+            network.modulation(embed_times(times, self.sizes.expert_width, PERIODS)),
             rope,
-            network.mask(row_groups, again(groups), row_groups),
+            network.mask(row_groups, row_groups, again(groups)),
         )
         if branches == 2:
             factual, textless = velocity.chunk(2, 1)
-            along = (factual * textless).sum(-1, keepdim=True) / (textless.square().sum(-1, keepdim=True) + 1e-8)
-            velocity = factual + opg_scale * (factual - along * textless)
+            velocity = guide(factual, textless, opg_scale)
         return F.mse_loss(velocity, noise - actions)

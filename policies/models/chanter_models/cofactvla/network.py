@@ -1,7 +1,7 @@
 """The architecture, written once over operations that PyTorch runs and `onnx_ops` writes down.
 
-Both branches are rows of one sequence. Each row has a position and a group, and attends only within its group, so
-one branch or two is only a matter of how many rows there are.
+In the prefix, both branches are rows of one sequence, so one branch or two is only a matter of how many rows there are.
+A `scope` says which keys each row attends to, in a form that is the subclass's own.
 """
 
 from abc import ABC, abstractmethod
@@ -12,8 +12,6 @@ from .sizes import Sizes
 
 NORM_EPSILON = 1e-6
 ROPE_BASE = 10_000.0
-# Finite in every precision: an infinite mask turns a row that sees nothing into NaN.
-MASKED = -1e30
 
 
 class Value(Protocol):
@@ -22,9 +20,10 @@ class Value(Protocol):
 
 
 T = TypeVar("T", bound=Value)
+Scope = TypeVar("Scope")
 
 
-class Network(ABC, Generic[T]):
+class Network(ABC, Generic[T, Scope]):
     """Values are rows of features. Subclasses supply the weights and the operations."""
 
     sizes: Sizes
@@ -33,6 +32,14 @@ class Network(ABC, Generic[T]):
     def weight(self, name: str, plus: float = 0.0) -> T: ...
     @abstractmethod
     def linears(self, x: T, *names: str) -> Sequence[T]: ...
+    @abstractmethod
+    def joined_linear(self, x: T, *names: str) -> T:
+        """The results of several layers, side by side."""
+
+    @abstractmethod
+    def row(self, values: Sequence[float]) -> T: ...
+    @abstractmethod
+    def parts(self, x: T, count: int) -> Sequence[T]: ...
     @abstractmethod
     def layer_norm(self, x: T, name: str) -> T: ...
     @abstractmethod
@@ -54,25 +61,8 @@ class Network(ABC, Generic[T]):
     @abstractmethod
     def rotate(self, x: T, rope: tuple[T, T]) -> T: ...
     @abstractmethod
-    def mask(self, query_groups: T, *key_groups: T) -> T: ...
-    @abstractmethod
-    def attend(self, queries: T, keys: Sequence[T], values: Sequence[T], mask: T) -> T:
+    def attend(self, queries: T, keys: Sequence[T], values: Sequence[T], scope: Scope) -> T:
         """Every head over the one key and value head, whose rows come in pieces."""
-
-    @abstractmethod
-    def arrange(self, sights: T, text: T, order: T) -> T:
-        """The rows that `order` picks from all views' tokens followed by the text's."""
-
-    @abstractmethod
-    def side_by_side(self, pieces: Sequence[T]) -> T: ...
-    @abstractmethod
-    def parts(self, x: T, count: int, width: int) -> Sequence[T]: ...
-    @abstractmethod
-    def contrast(self, features: T, image_tokens: int) -> T:
-        """CCR's matrix: the covariance of the last image tokens, which saw no text, less that of the first."""
-
-    @abstractmethod
-    def project(self, features: T, projector: T) -> T: ...
 
     def linear(self, x: T, name: str) -> T:
         return self.linears(x, name)[0]
@@ -96,10 +86,10 @@ class Network(ABC, Generic[T]):
         keys, values = self.linears(normed, f"{layer}.self_attn.k_proj", f"{layer}.self_attn.v_proj")
         return self.rotate(keys, rope), values
 
-    def prefix_layer(self, hidden: T, cache: tuple[T, T], index: int, rope: tuple[T, T], mask: T) -> T:
+    def prefix_layer(self, hidden: T, cache: tuple[T, T], index: int, rope: tuple[T, T], scope: Scope) -> T:
         layer = f"prefix.layers.{index}"
         queries = self.linear(self.prefix_norm(hidden, f"{layer}.input_layernorm"), f"{layer}.self_attn.q_proj")
-        attended = self.attend(self.rotate(queries, rope), cache[:1], cache[1:], mask)
+        attended = self.attend(self.rotate(queries, rope), cache[:1], cache[1:], scope)
         hidden = hidden + self.linear(attended, f"{layer}.self_attn.o_proj")
         return hidden + self.mlp(self.prefix_norm(hidden, f"{layer}.post_attention_layernorm"), layer)
 
@@ -110,27 +100,35 @@ class Network(ABC, Generic[T]):
         gate, up = self.linears(x, f"{layer}.mlp.gate_proj", f"{layer}.mlp.up_proj")
         return self.linear(self.gelu(gate) * up, f"{layer}.mlp.down_proj")
 
-    def modulations(self, times: T) -> Sequence[T]:
-        """Scale, shift and gate, for one of the expert's norms after another."""
+    def modulation(self, times: T) -> T:
+        """Scale, shift and gate side by side, for one of the expert's norms after another."""
         condition = self.silu(self.linear(self.silu(self.linear(times, "time_mlp_in")), "time_mlp_out"))
-        dense = (self.linear(condition, f"{norm}.dense") for norm in self.sizes.expert_norms())
-        triples = (self.parts(three, 3, self.sizes.expert_width) for three in dense)
-        return [part for scale, shift, gate in triples for part in (scale + 1.0, shift, gate)]
+        norms = self.sizes.expert_norms()
+        # Scales are learned less one.
+        ones = [one for _ in norms for one in (1.0, 0.0, 0.0) for _ in range(self.sizes.expert_width)]
+        return self.joined_linear(condition, *(f"{norm}.dense" for norm in norms)) + self.row(ones)
 
-    def velocity(
-        self, actions: T, caches: Sequence[tuple[T, T]], modulations: Sequence[T], rope: tuple[T, T], mask: T
-    ) -> T:
+    def rotated_projections(self, x: T, rope: tuple[T, T], *names: str) -> Sequence[T]:
+        """Queries, keys and values."""
+        queries, keys, values = self.linears(x, *names)
+        return self.rotate(queries, rope), self.rotate(keys, rope), values
+
+    def gated_sum(self, x: T, gate: T, change: T) -> T:
+        return x + change * gate
+
+    def velocity(self, actions: T, caches: Sequence[tuple[T, T]], modulation: T, rope: tuple[T, T], scope: Scope) -> T:
+        modulations = self.parts(modulation, 3 * len(self.sizes.expert_norms()))
         norms = zip(*(modulations[part::3] for part in range(3)), strict=True)
         x = self.linear(actions, "action_in_proj")
         for index, (prefix_keys, prefix_values) in enumerate(caches):
             layer = f"expert.layers.{index}"
             scale, shift, gate = next(norms)
             projections = (f"{layer}.self_attn.{part}_proj" for part in "qkv")
-            queries, keys, values = self.linears(self.rms_norm(x, scale) + shift, *projections)
-            queries, keys = self.rotate(queries, rope), self.rotate(keys, rope)
-            attended = self.attend(queries, [prefix_keys, keys], [prefix_values, values], mask)
-            x = x + self.linear(attended, f"{layer}.self_attn.o_proj") * gate
+            queries, keys, values = self.rotated_projections(self.rms_norm(x, scale) + shift, rope, *projections)
+            # The prefix ends in padding, and a fused kernel skips padding only at the end of the keys.
+            attended = self.attend(queries, [keys, prefix_keys], [values, prefix_values], scope)
+            x = self.gated_sum(x, gate, self.linear(attended, f"{layer}.self_attn.o_proj"))
             scale, shift, gate = next(norms)
-            x = x + self.mlp(self.rms_norm(x, scale) + shift, layer) * gate
+            x = self.gated_sum(x, gate, self.mlp(self.rms_norm(x, scale) + shift, layer))
         scale, shift, _ = next(norms)
         return self.linear(self.rms_norm(x, scale) + shift, "action_out_proj")

@@ -2,6 +2,8 @@
 
 PyTorch's exporter would need a whole graph's weights in memory several times over, take minutes, and leave shape
 arithmetic that keeps a graph off a GPU. Here no node depends on a size, though the number of rows is free.
+
+Values are batch, row, channel. The prefix is a batch of one, and the expert has one entry for each branch.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,12 +14,11 @@ import torch
 from torch import Tensor
 
 from ..onnx_graph import TYPES, Dimensions, OnnxGraph
-from .network import MASKED, NORM_EPSILON, Network
+from .network import NORM_EPSILON, Network
 from .sizes import Sizes
 from .torch_ops import rope_frequencies
 
-# These stay f32 in a bf16 bundle, as do norms, softmax, RoPE, the residual stream, CCR, and what passes
-# between graphs.
+# These layers stay f32 in a bf16 bundle. They are small, and the actions pass through them unnormalised.
 PRECISE = ("patch_embedding", "action_", "time_", ".dense")
 
 
@@ -26,6 +27,8 @@ class Node:
     network: "OnnxNetwork"
     name: str
     dtype: torch.dtype
+    # The number of channels, where an operator has to be told it.
+    width: int = 0
 
     def __add__(self, other: Self | float) -> "Node":
         return self.network.arithmetic("Add", self, other)
@@ -43,62 +46,104 @@ class Node:
     def permute(self, *order: int) -> "Node":
         return self.network.op("Transpose", self, perm=order)
 
+    def rows(self, indices: "Node") -> "Node":
+        """Picks from the rows of all the batch. The result has the shape of `indices`, and then the channels."""
+        return self.network.op("Gather", self.reshape(-1, self.width), indices.to(torch.int64))
 
-class OnnxNetwork(Network[Node]):
+
+@dataclass(frozen=True)
+class Branches:
+    """Attention takes the branches as a batch, each padded at its end. With no mask, CUDA uses flash attention."""
+
+    # For each branch, the keys that are not padding.
+    key_counts: Node
+    # The prefix's other layers skip that padding. These lead from its one sequence to the batch, and back.
+    slots: tuple[Node, Node] | None = None
+
+
+class OnnxNetwork(Network[Node, Branches]):
     def __init__(self, sizes: Sizes, weights: Mapping[str, Tensor], precision: torch.dtype) -> None:
         self.sizes, self.weights, self.precision = sizes, weights, precision
         self.graph = OnnxGraph()
 
-    def input(self, name: str, shape: Dimensions) -> Node:
-        self.graph.input(name, shape)
-        return Node(self, name, torch.float32)
+    def input(self, name: str, shape: Dimensions, dtype: torch.dtype) -> Node:
+        self.graph.input(name, shape, dtype)
+        return Node(self, name, dtype, shape[-1] if isinstance(shape[-1], int) else 0)
 
-    def output(self, name: str, value: Node, shape: Dimensions) -> None:
-        self.graph.output(name, value.to().name, shape)
+    def output(self, name: str, value: Node, shape: Dimensions, dtype: torch.dtype) -> None:
+        self.graph.output(name, value.to(dtype).name, shape, dtype)
 
     def constant(self, values: Tensor) -> Node:
         return Node(self, self.graph.constant(values), values.dtype)
 
-    def op(self, kind: str, *inputs: Node | Sequence[int], dtype: torch.dtype | None = None, **attributes: Any) -> Node:
-        nodes = [item if isinstance(item, Node) else self.constant(torch.tensor(item)) for item in inputs]
-        return Node(
-            self, self.graph.node(kind, [node.name for node in nodes], **attributes)[0], dtype or nodes[0].dtype
-        )
+    def op(
+        self,
+        kind: str,
+        *inputs: Node | Sequence[int] | None,
+        dtype: torch.dtype | None = None,
+        width: int | None = None,
+        **attributes: Any,
+    ) -> Node:
+        """Unless told otherwise, the result has the type and the width of the first input. `None` omits an input."""
+        first = inputs[0]
+        assert isinstance(first, Node)
+        [name] = self.graph.node(kind, [self.name_of(item) for item in inputs], **attributes)
+        return Node(self, name, dtype or first.dtype, width or first.width)
+
+    def name_of(self, item: Node | Sequence[int] | None) -> str:
+        if item is None:
+            return ""
+        return item.name if isinstance(item, Node) else self.graph.constant(torch.tensor(item))
 
     def split(self, x: Node, widths: Sequence[int], axis: int = -1) -> list[Node]:
-        names = self.graph.node("Split", [x.name, self.graph.constant(torch.tensor(widths))], len(widths), axis=axis)
-        return [Node(self, name, x.dtype) for name in names]
+        names = self.graph.node("Split", [x.name, self.name_of(widths)], len(widths), axis=axis)
+        return [Node(self, name, x.dtype, width) for name, width in zip(names, widths, strict=True)]
 
-    def join(self, pieces: Sequence[Node], axis: int = 0) -> Node:
+    def join(self, pieces: Sequence[Node], axis: int) -> Node:
         return pieces[0] if len(pieces) == 1 else self.op("Concat", *pieces, axis=axis)
 
     def arithmetic(self, kind: str, left: Node, right: Node | float) -> Node:
-        right = right if isinstance(right, Node) else self.constant(torch.tensor(right))
-        dtype = torch.promote_types(left.dtype, right.dtype)
+        """The residual stream is in the bundle's precision, as it is when LeRobot runs a model in bf16."""
+        right = right if isinstance(right, Node) else self.constant(torch.tensor(right, dtype=left.dtype))
+        dtype = left.dtype if left.dtype == right.dtype else self.precision
         return self.op(kind, left.to(dtype), right.to(dtype))
 
     def weight(self, name: str, plus: float = 0.0) -> Node:
-        return self.constant(self.weights[name] + plus)
+        return self.constant((self.weights[name] + plus).to(self.precision))
+
+    def row(self, values: Sequence[float]) -> Node:
+        return self.constant(torch.tensor(values))
 
     def linears(self, x: Node, *names: str) -> list[Node]:
+        # On a GPU, one wide product and the copy that parts its results are fewer launches than three products.
+        # For two products, or on the CPU, that copy is only a cost.
+        if len(names) < 3 or self.precision == torch.float32:
+            return [self.joined_linear(x, name) for name in names]
+        return self.split(self.joined_linear(x, *names), [len(self.weights[f"{name}.weight"]) for name in names])
+
+    def joined_linear(self, x: Node, *names: str) -> Node:
         dtype = torch.float32 if any(part in names[0] for part in PRECISE) else self.precision
-        # One wide product saves launches on a GPU. On the CPU it only adds the copy that parts its results.
-        if len(names) > 1 and dtype == torch.float32:
-            return [self.linear(x, name) for name in names]
-        matrices = [self.weights[f"{name}.weight"].flatten(1).to(dtype) for name in names]
-        product = self.op("MatMul", x.to(dtype), self.constant(torch.cat(matrices).T))
+        matrix = torch.cat([self.matrix(name).to(dtype) for name in names])
+        product = self.op("MatMul", x.to(dtype), self.constant(matrix.T), width=len(matrix))
         if f"{names[0]}.bias" in self.weights:
-            product += self.constant(torch.cat([self.weights[f"{name}.bias"] for name in names]).to(dtype))
-        return [product] if len(names) == 1 else self.split(product, [len(matrix) for matrix in matrices])
+            product += self.constant(torch.cat([self.bias(name) for name in names]).to(dtype))
+        return product
+
+    def matrix(self, layer: str) -> Tensor:
+        return self.weights[f"{layer}.weight"].flatten(1)
+
+    def bias(self, layer: str) -> Tensor:
+        return self.weights[f"{layer}.bias"]
+
+    def parts(self, x: Node, count: int) -> list[Node]:
+        return self.split(x, [x.width // count] * count)
 
     def layer_norm(self, x: Node, name: str) -> Node:
         affine = (self.weight(f"{name}.{part}") for part in ("weight", "bias"))
         return self.op("LayerNormalization", x, *affine, epsilon=NORM_EPSILON)
 
-    def rms_norm(self, x: Node, scale: Node) -> Node:
-        """Spelled as ONNX Runtime and TensorRT expect, to fuse it."""
-        mean_square = self.op("ReduceMean", self.arithmetic("Pow", x, 2.0), [-1])
-        return self.op("Div", x, self.op("Sqrt", mean_square + NORM_EPSILON)) * scale
+    def rms_norm(self, x: Node, scale: Node, epsilon: float = NORM_EPSILON) -> Node:
+        return self.op("RMSNormalization", x.to(self.precision), scale, epsilon=epsilon)
 
     def gelu(self, x: Node) -> Node:
         return self.op("Gelu", x, approximate="tanh")
@@ -110,50 +155,27 @@ class OnnxNetwork(Network[Node]):
         patch, across = self.sizes.patch, self.sizes.image // self.sizes.patch
         return images.reshape(0, 3, across, patch, across, patch).permute(0, 2, 4, 1, 3, 5).reshape(0, across**2, -1)
 
+    def attention(self, queries: Node, keys: Node, values: Node, heads: int, key_counts: Node | None = None) -> Node:
+        optional = [None, None, None, key_counts.to(torch.int64)] if key_counts else []
+        head_width = queries.width // heads
+        settings = {"q_num_heads": heads, "kv_num_heads": keys.width // head_width, "scale": head_width**-0.5}
+        return self.op("Attention", queries, keys, values, *optional, dtype=None, width=None, **settings)
+
     def attend_by_head(self, queries: Node, keys: Node, values: Node) -> Node:
-        heads = self.sizes.vision_heads
-        queries, keys, values = (x.reshape(0, 0, heads, -1) for x in (queries, keys, values))
-        scores = self.op("MatMul", queries.permute(0, 2, 1, 3), keys.permute(0, 2, 3, 1))
-        shares = self.op("Softmax", scores * (self.sizes.vision_width / heads) ** -0.5).to(values.dtype)
-        return self.op("MatMul", shares, values.permute(0, 2, 1, 3)).permute(0, 2, 1, 3).reshape(0, 0, -1)
+        return self.attention(queries, keys, values, self.sizes.vision_heads)
 
     def rope(self, positions: Node) -> tuple[Node, Node]:
-        frequencies = rope_frequencies(self.sizes.head_width)
-        angles = positions.reshape(-1, 1, 1, 1) * self.constant(torch.stack([-frequencies, frequencies]))
-        return self.op("Cos", angles), self.op("Sin", angles)
+        angles = self.op("Unsqueeze", positions, [-1]) * self.constant(rope_frequencies(self.sizes.head_width))
+        return self.cosines_and_sines(angles)
+
+    def cosines_and_sines(self, angles: Node) -> tuple[Node, Node]:
+        return self.op("Cos", angles).to(self.precision), self.op("Sin", angles).to(self.precision)
 
     def rotate(self, x: Node, rope: tuple[Node, Node]) -> Node:
-        heads = x.to().reshape(0, -1, 2, self.sizes.head_width // 2)
-        swapped = self.op("Gather", heads, [1, 0], axis=2)
-        return (heads * rope[0] + swapped * rope[1]).to(x.dtype).reshape(0, -1)
+        return self.op("RotaryEmbedding", x, *rope, num_heads=x.width // self.sizes.head_width)
 
-    def mask(self, query_groups: Node, *key_groups: Node) -> Node:
-        apart = self.op("Sub", query_groups.reshape(-1, 1, 1), self.join(key_groups))
-        return apart * apart * MASKED
-
-    def attend(self, queries: Node, keys: Sequence[Node], values: Sequence[Node], mask: Node) -> Node:
-        # Heads become rows, so that the keys and values are not copied for each.
-        key, value = (self.join([piece.to(queries.dtype) for piece in pieces]) for pieces in (keys, values))
-        scores = self.op("MatMul", queries.reshape(0, self.sizes.heads, -1), key.permute(1, 0))
-        shares = self.op("Softmax", scores * self.sizes.head_width**-0.5 + mask).to(queries.dtype)
-        return self.op("MatMul", shares, value).reshape(0, -1)
-
-    def arrange(self, sights: Node, text: Node, order: Node) -> Node:
-        return self.op("Gather", self.join([sights.to().reshape(-1, self.sizes.width), text]), order.to(torch.int64))
-
-    def side_by_side(self, pieces: Sequence[Node]) -> Node:
-        return self.join(pieces, -1)
-
-    def parts(self, x: Node, count: int, width: int) -> list[Node]:
-        return self.split(x, [width] * count)
-
-    def contrast(self, features: Node, image_tokens: int) -> Node:
-        def scatter(start: int, end: int) -> Node:
-            rows = self.op("Slice", features, [start], [end])
-            centred = self.op("Sub", rows, self.op("ReduceMean", rows, [0]))
-            return self.op("MatMul", centred.permute(1, 0), centred)
-
-        return self.op("Sub", scatter(-image_tokens, 2**31 - 1), scatter(0, image_tokens)) * (1 / (image_tokens - 1))
-
-    def project(self, features: Node, projector: Node) -> Node:
-        return self.op("MatMul", features, projector)
+    def attend(self, queries: Node, keys: Sequence[Node], values: Sequence[Node], scope: Branches) -> Node:
+        if scope.slots:
+            queries = queries.rows(scope.slots[0])
+        attended = self.attention(queries, self.join(keys, 1), self.join(values, 1), self.sizes.heads, scope.key_counts)
+        return attended.rows(scope.slots[1]) if scope.slots else attended

@@ -58,3 +58,8 @@ class Policy:
     # What fills the margins of an image, and how many numbers of state the prompt has if more than the robot's.
     image_margin: float = -1.0
     prompt_states: int = 0
+
+
+def prompt(instruction: str, bins: list[int]) -> str:
+    task = instruction.strip().replace("_", " ").replace("\n", " ")
+    return f"Task: {task}, State: {' '.join(map(str, bins))};\nAction: "

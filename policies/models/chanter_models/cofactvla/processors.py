@@ -1,5 +1,6 @@
 """LeRobot's processor files: statistics, relative actions, camera names and the tokenizer."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from ..errors import BadInput
-from ..files import read_json
+from ..files import NUMBER, read_json, require_shape
 from .policy import Scaling
 
 # Any other step would change what the model sees or says, in a way that Chanter does not.
@@ -27,6 +28,16 @@ KNOWN_STEPS = {
     "absolute_actions_processor",
 }
 OLD_STEP_NAMES = {"delta_actions_processor": "relative_actions_processor"}
+FILE = {"steps": [{"registry_name?": (str, None), "class?": str, "config?": dict, "state_file?": str}]}
+NORMALISER = {"config": {"norm_map": {"*": str}, "features?": {"*": {"shape": [int]}}, "eps?": NUMBER}}
+STEP_SHAPES = {
+    "normalizer_processor": NORMALISER,
+    "unnormalizer_processor": NORMALISER,
+    "rename_observations_processor": {"config?": {"rename_map?": {"*": str}}},
+    "relative_actions_processor": {"config?": {"action_names?": (list, None), "exclude_joints?": (list, None)}},
+    "tokenizer_processor": {"config?": {"tokenizer_name?": (str, None), "max_length?": int}},
+}
+WHOLE_FOLDER = "Copy the whole pretrained_model folder"
 STATISTICS = {
     "QUANTILES": ("q01", "q99"),
     "QUANTILE10": ("q10", "q90"),
@@ -59,7 +70,8 @@ class Normaliser:
         )
         seen = next(([own[low].tolist(), own[high].tolist()] for low, high in bounds), None)
         if mode == "IDENTITY":
-            size = self.config["features"][feature]["shape"][0]
+            require_shape(self.config, {"features": {feature: dict}}, self.path, WHOLE_FOLDER)
+            size = math.prod(self.config["features"][feature]["shape"])
             return Scaling([0.0] * size, [1.0] * size, 0.0, seen)
         first, second = (own[name] for name in STATISTICS[mode])
         if mode == "MEAN_STD":
@@ -72,11 +84,12 @@ class Processors:
         self.folder = folder
         self.steps: dict[str, dict[str, Any]] = {}
         for path in (folder / f"policy_{stage}processor.json" for stage in ("pre", "post")):
-            for step in read_json(path, "Copy the whole pretrained_model folder")["steps"]:
+            for step in read_json(path, WHOLE_FOLDER, FILE)["steps"]:
                 name = step.get("registry_name") or step.get("class")
                 name = OLD_STEP_NAMES.get(name, name)
                 if name not in KNOWN_STEPS:
                     raise BadInput(f"{path} has the step {name}, which Chanter cannot apply. Train without it")
+                require_shape(step, STEP_SHAPES.get(name, dict), path, WHOLE_FOLDER)
                 self.steps[name] = step
 
     def config(self, step: str) -> dict[str, Any]:

@@ -10,9 +10,9 @@ from PIL import Image
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 from torch import Tensor
 
-from ..episodes import Episode
+from ..dataset import Episode
 from ..robot import AXES
-from .policy import Scaling
+from .policy import Scaling, prompt
 
 # Joints are counted from the measured pose, which a small model learns far sooner. The gripper is absolute.
 RELATIVE = [axis != "gripper" for axis in AXES]
@@ -27,11 +27,6 @@ def shrink(image: Image.Image, size: int) -> Image.Image:
     ratio = max(image.size) / size
     shrunk = (int(image.width / ratio), int(image.height / ratio))
     return image.transform(shrunk, Image.Transform.EXTENT, (0, 0, *image.size), Image.Resampling.BILINEAR)
-
-
-def prompt(instruction: str, bins: list[int]) -> str:
-    task = instruction.strip().replace("_", " ").replace("\n", " ")
-    return f"Task: {task}, State: {' '.join(map(str, bins))};\nAction: "
 
 
 def word_tokenizer(instructions: list[str]) -> Tokenizer:

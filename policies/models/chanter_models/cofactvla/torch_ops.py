@@ -1,4 +1,4 @@
-"""The network in PyTorch, in f32, with any batch dimensions in front."""
+"""The network in PyTorch, with any batch dimensions in front."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .network import MASKED, NORM_EPSILON, ROPE_BASE, Network
+from ..tensorrt_nodes import MASKED
+from .network import NORM_EPSILON, ROPE_BASE, Network
 from .sizes import Sizes
 
 
@@ -22,7 +23,15 @@ def embed_times(times: Tensor, width: int, periods: Sequence[float]) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], -1).float()
 
 
-class TorchNetwork(Network[Tensor]):
+def guide(factual: Tensor, textless: Tensor, scale: float) -> Tensor:
+    """OPG: amplifies the part of each row's velocity that is orthogonal to its velocity without text."""
+    along = (factual * textless).sum(-1, keepdim=True) / (textless.square().sum(-1, keepdim=True) + 1e-8)
+    return factual + scale * (factual - along * textless)
+
+
+class TorchNetwork(Network[Tensor, Tensor]):
+    """Its scope is a mask, which is added to the scores."""
+
     def __init__(self, sizes: Sizes, weights: Mapping[str, Tensor]) -> None:
         self.sizes, self.weights = sizes, weights
 
@@ -32,6 +41,15 @@ class TorchNetwork(Network[Tensor]):
     def linears(self, x: Tensor, *names: str) -> list[Tensor]:
         weights = self.weights
         return [F.linear(x, weights[f"{name}.weight"].flatten(1), weights.get(f"{name}.bias")) for name in names]
+
+    def joined_linear(self, x: Tensor, *names: str) -> Tensor:
+        return torch.cat(self.linears(x, *names), -1)
+
+    def row(self, values: Sequence[float]) -> Tensor:
+        return self.weights["action_in_proj.bias"].new_tensor(values)
+
+    def parts(self, x: Tensor, count: int) -> Sequence[Tensor]:
+        return x.chunk(count, -1)
 
     def layer_norm(self, x: Tensor, name: str) -> Tensor:
         return F.layer_norm(x, x.shape[-1:], self.weights[f"{name}.weight"], self.weights[f"{name}.bias"], NORM_EPSILON)
@@ -66,25 +84,11 @@ class TorchNetwork(Network[Tensor]):
         return (heads * rope[0] + heads.roll(self.sizes.head_width // 2, -1) * rope[1]).flatten(-2)
 
     def mask(self, query_groups: Tensor, *key_groups: Tensor) -> Tensor:
+        """A row attends only within its group."""
         return (query_groups[..., None] != torch.cat(key_groups, -1)[..., None, :]) * MASKED
 
-    def attend(self, queries: Tensor, keys: Sequence[Tensor], values: Sequence[Tensor], mask: Tensor) -> Tensor:
+    def attend(self, queries: Tensor, keys: Sequence[Tensor], values: Sequence[Tensor], scope: Tensor) -> Tensor:
         heads = torch.unflatten(queries, -1, (self.sizes.heads, -1)).transpose(-2, -3)
         key, value = (torch.cat(list(pieces), -2).unsqueeze(-3) for pieces in (keys, values))
-        attended = F.scaled_dot_product_attention(heads, key, value, mask.unsqueeze(-3), enable_gqa=True)
+        attended = F.scaled_dot_product_attention(heads, key, value, scope.unsqueeze(-3), enable_gqa=True)
         return attended.transpose(-2, -3).flatten(-2)
-
-    def arrange(self, sights: Tensor, text: Tensor, order: Tensor) -> Tensor:
-        return torch.cat([sights.flatten(0, 1), text])[order.long()]
-
-    def side_by_side(self, pieces: Sequence[Tensor]) -> Tensor:
-        return torch.cat(list(pieces), -1)
-
-    def parts(self, x: Tensor, count: int, width: int) -> Sequence[Tensor]:
-        return x.chunk(count, -1)
-
-    def contrast(self, features: Tensor, image_tokens: int) -> Tensor:
-        return features[-image_tokens:].T.cov() - features[:image_tokens].T.cov()
-
-    def project(self, features: Tensor, projector: Tensor) -> Tensor:
-        return features @ projector

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..episodes import Dataset, Episode
+from ..dataset import Dataset, Episode
 from ..errors import BadInput
 from ..robot import recorded_convention
 from ..training import Recipe, Reporter, hold_out

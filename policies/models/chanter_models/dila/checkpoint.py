@@ -98,9 +98,10 @@ def load_checkpoint(
         tensors |= {ACTION_MLP + name.removeprefix(ACTION_MLP): one for name, one in read_tensors(action_mlp).items()}
     misfit = f"the tensors in {path} are not DiLA's. Use a checkpoint that the authors' train.py saved"
     try:
-        model = Dila(measure(tensors))
+        sizes = measure(tensors)
     except (KeyError, ValueError) as error:
         raise BadInput(f"{misfit}\n  missing or misshapen: {error}") from error
+    model = Dila(sizes)
     fill(model, tensors, str, misfit)
     size = model.sizes.block_width
     if not size:

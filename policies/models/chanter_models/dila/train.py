@@ -7,11 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..episodes import Dataset
+from ..dataset import Dataset
 from ..errors import BadInput
 from ..robot import AXES, recorded_convention
 from ..training import Recipe, descend
-from ..windows import BLOCK, Batch, Windows
+from ..windows import Batch, Windows
+from ..world_bundle import BLOCK
 from .codecs import PatchCodec
 from .export import TrainedDila
 from .memory import MemorySizes

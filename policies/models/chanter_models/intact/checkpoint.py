@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 
 from ..errors import BadInput
-from ..files import read_json
+from ..files import read_json, require_shape
 from ..state_dicts import describe, fill, read_saved
-from ..windows import BLOCK
-from ..world_bundle import read_statistics
+from ..world_bundle import BLOCK, read_statistics
 from . import spelling
 from .encoders import Vit
 from .export import TrainedPolicy
@@ -21,24 +20,39 @@ from .network import Sizes, WorldModel
 VIT_SIZES = {"tiny": (192, 12, 3), "small": (384, 12, 6), "base": (768, 12, 12), "large": (1024, 24, 16)}
 ACTION_MIX = "action_encoder.patch_embed.weight"
 ACTOR_INPUT = "intent_actor.net.0.weight"
+GOAL, WAYPOINT = "goal_displacement", "waypoint"
+ACTOR = ({"hidden_dim?": int, "depth?": int, "feature_layout?": str}, None)
+CONFIG = {
+    "encoder": {
+        "size": str,
+        **dict.fromkeys(["image_size", "patch_size", "hidden_size?", "intermediate_size?"], int),
+        **dict.fromkeys(["num_hidden_layers?", "num_attention_heads?"], int),
+    },
+    "predictor": dict.fromkeys(["input_dim", "num_frames", "depth", "heads", "dim_head?", "mlp_dim"], int),
+    "action_encoder": {"input_dim": int},
+    "projector": {"hidden_dim": int},
+    "pred_proj": {"hidden_dim": int},
+    "intent_actor?": ACTOR,
+    "inverse_actor?": ACTOR,
+    "intent_mode?": str,
+}
 
 
 def load_checkpoint(path: Path, statistics: Path | None) -> TrainedPolicy:
     weights = find_weights(path)
     config_path = weights.with_name("config.json")
     config, tensors = read_json(config_path, "It is saved beside the weights"), read_tensors(weights)
-    try:
-        actor = config.get("intent_actor") or config.get("inverse_actor")
-        is_paper = bool(actor) and not config.get("intent_actor")
-        model = build(config, actor or {"depth": 0}, tensors)
-        if actor:
-            layout = actor.get("feature_layout", "endpoint_delta_product" if is_paper else "four_slot")
-            to_four_slots(tensors, layout, model)
-        waypoints = {"goal_displacement": False, "waypoint": True}[config.get("intent_mode", "goal_displacement")]
-    except (KeyError, TypeError, AttributeError) as error:
-        raise BadInput(
-            f"{config_path} is not an INTACT config: {error!r}. Use the one saved with the weights"
-        ) from error
+    advice = "It is not an INTACT config. Use the one saved with the weights"
+    require_shape(config, CONFIG, config_path, advice)
+    for value, known in [(config["encoder"]["size"], VIT_SIZES), (config.get("intent_mode", GOAL), (GOAL, WAYPOINT))]:
+        if value not in known:
+            raise BadInput(f"{config_path} has {value} where one of {', '.join(known)} should be. {advice}")
+    actor = config.get("intent_actor") or config.get("inverse_actor")
+    is_paper = bool(actor) and not config.get("intent_actor")
+    model = build(config, actor or {"depth": 0}, tensors)
+    if actor:
+        layout = actor.get("feature_layout", "endpoint_delta_product" if is_paper else "four_slot")
+        to_four_slots(tensors, layout, model)
     misfit = f"the tensors in {weights} do not fit its config.json. Use a pair that were saved together"
     fill(model, tensors, partial(spelling.theirs, actor_depth=model.sizes.actor_depth), misfit)
     return TrainedPolicy(
@@ -48,7 +62,7 @@ def load_checkpoint(path: Path, statistics: Path | None) -> TrainedPolicy:
         action=read_statistics(statistics or weights.with_name("action_stats.json"), model.sizes.block_width / BLOCK),
         source={"found": "INTACT" if actor else "LeWM or ATLAS", **describe(weights)},
         missing_action="mean" if is_paper else "raw_zero",
-        waypoints=waypoints,
+        waypoints=config.get("intent_mode") == WAYPOINT,
         lagged_history=True,
     )
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .layers import attend
+from ..fused import attend
 
 
 class VitLayer(nn.Module):
@@ -48,9 +48,12 @@ class Vit(nn.Module):
         self.layers = nn.ModuleList(VitLayer(width, heads, hidden, epsilon) for _ in range(depth))
         self.norm = nn.LayerNorm(width, eps=epsilon)
 
-    def tokens(self, images: Tensor, kept: int | None = None) -> Tensor:
+    def embed(self, images: Tensor) -> Tensor:
         patches = self.patches(images).flatten(2).transpose(1, 2)
-        tokens = torch.cat([self.class_token.expand(len(images), -1, -1), patches], dim=1) + self.positions
+        return torch.cat([self.class_token.expand(len(images), -1, -1), patches], dim=1) + self.positions
+
+    def tokens(self, images: Tensor, kept: int | None = None) -> Tensor:
+        tokens = self.embed(images)
         for layer in self.layers:
             tokens = layer(tokens, kept if layer is self.layers[-1] else None)
         normed: Tensor = self.norm(tokens)

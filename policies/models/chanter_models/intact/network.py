@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..fused import attend, steer
 from .encoders import Encoder
-from .layers import Projector, attend
+from .layers import Projector
 
 LOG_STD_RANGE = (-5.0, 2.0)
 
@@ -42,10 +43,6 @@ class ActionEmbedder(nn.Module):
         return embedded
 
 
-def steer(tokens: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
-    return F.layer_norm(tokens, tokens.shape[-1:], eps=1e-6) * scale + shift
-
-
 class PredictorLayer(nn.Module):
     """Causal attention and an MLP, each shifted, scaled and gated by the token's action."""
 
@@ -74,7 +71,6 @@ class PredictorLayer(nn.Module):
 
 class Predictor(nn.Module):
     ones: Tensor
-    joined: tuple[Tensor, Tensor] | None = None
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
@@ -86,16 +82,9 @@ class Predictor(nn.Module):
         ones = torch.tensor([0.0, 1, 0] * 2 * sizes.depth).repeat_interleave(sizes.latent)
         self.register_buffer("ones", ones, persistent=False)
 
-    def join_steering(self) -> None:
-        """For export: one product then steers all the layers."""
-        linears = [layer.steering for layer in self.layers if isinstance(layer, PredictorLayer)]
-        self.joined = torch.cat([one.weight for one in linears]), torch.cat([one.bias for one in linears]) + self.ones
-
     def steering(self, embedded: Tensor) -> Tensor:
         """Apart from `forward`, so that a plan computes it once for each block."""
         activated = F.silu(embedded)
-        if self.joined:
-            return F.linear(activated, *self.joined)
         return torch.cat([layer.get_submodule("steering")(activated) for layer in self.layers], -1) + self.ones
 
     def by_layer(self, steering: Tensor) -> list[Sequence[Tensor]]:

@@ -1,76 +1,67 @@
-"""The predictor over many candidate plans, doing no sum twice. It equals the plain one, but for rounding.
+"""The predictor over many candidate plans. It equals the plain one, but for rounding.
 
-- A block's steering is worked out once, and a window's keys and values are kept until it slides.
-- The last layer and the head are run only for the newest latent.
-- Softmax ignores what all its scores share. So keys and values are taken of each token less the window's first, and
-  the first token, which sees only itself, needs one small matrix in place of four large ones.
+Positions count from a window's start, so a latent is a different token in each window that it belongs to. All of
+those tokens have the same steering, and each depends only on older ones. So they go through the layers together, as
+soon as the latent is known, and no token is computed twice.
 """
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from .network import PredictorLayer, WorldModel, steer
+from ..fused import gated_sum
+from .folded import FoldedLayer, FoldedPredictor
+from .folding import OFFSET
+from .network import WorldModel
 
 
 class Attention:
-    """One layer's, within one window. Tokens are rows, one for each candidate."""
+    """One layer's, for the newest token of a window. Tokens are rows, one for each candidate.
 
-    def __init__(self, layer: PredictorLayer) -> None:
+    With so few keys, a fused kernel would mostly idle. The keys' matrix is joined to the queries', and the values' to
+    the one that merges the heads, so the normalised tokens themselves serve as keys and as values.
+    """
+
+    def __init__(self, layer: FoldedLayer) -> None:
+        query, key, value = (torch.unflatten(part, 0, (layer.heads, -1)) for part in layer.qkv.chunk(3))
+        merge = torch.unflatten(layer.merge.weight, 1, (layer.heads, -1)).transpose(0, 1)
         self.layer = layer
-        self.query, self.key, self.value = layer.qkv.weight.chunk(3)
-        self.query = self.query * (len(self.query) // layer.heads) ** -0.5
-        self.merge = layer.merge.weight if isinstance(layer.merge, nn.Linear) else torch.eye(len(self.value))
-        self.first: tuple[Tensor, Tensor] | None = None
-        self.keys: list[Tensor] = []
-        self.values: list[Tensor] = []
+        self.query = (key.mT @ query).flatten(0, 1) * query.shape[1] ** -0.5
+        mixing = (merge @ value).transpose(0, 1).flatten(1)
+        # A mix of normalised tokens has their constant sum, and so can carry the bias as they do.
+        self.merge = mixing + layer.merge.bias[:, None] / (OFFSET * mixing.shape[1])
 
-    def by_head(self, rows: Tensor, weight: Tensor) -> Tensor:
-        return torch.unflatten(F.linear(rows, weight), -1, (self.layer.heads, -1))
-
-    def __call__(self, token: Tensor) -> Tensor:
-        if self.first is None:
-            self.first = token, F.linear(token, self.merge @ self.value, getattr(self.layer.merge, "bias", None))
-            return self.first[1]
-        query, apart = self.by_head(token, self.query), token - self.first[0]
-        self.keys.append(self.by_head(apart, self.key))
-        self.values.append(self.by_head(apart, self.value))
-        scores = torch.cat([(query * key).sum(-1, keepdim=True) for key in self.keys], -1)
-        shares = (
-            [scores.sigmoid()] if len(self.keys) == 1 else torch.split(F.pad(scores, (1, 0)).softmax(-1), 1, -1)[1:]
-        )
-        mixed, *others = (share * value for share, value in zip(shares, self.values, strict=True))
-        return self.first[1] + F.linear(sum(others, mixed).flatten(1), self.merge)
+    def __call__(self, window: list[Tensor]) -> Tensor:
+        if len(window) == 1:
+            return F.linear(window[0], self.layer.alone)
+        keys = torch.stack(window, 1)
+        queries = torch.unflatten(F.linear(window[-1], self.query), -1, (self.layer.heads, -1))
+        shares = (queries @ keys.transpose(1, 2)).softmax(-1)
+        return F.linear((shares @ keys).flatten(1), self.merge)
 
 
-class Window:
-    def __init__(self, model: WorldModel) -> None:
-        self.model, self.length = model, 0
-        self.attentions = [Attention(layer) for layer in model.predictor.layers if isinstance(layer, PredictorLayer)]
-
-    def add(self, latent: Tensor, steering: Tensor) -> Tensor:
-        """The latent that follows. Where nothing reads that, the graph leaves out the work that only it needs."""
-        predictor = self.model.predictor
-        token, self.length = latent + predictor.positions[0, self.length], self.length + 1
-        for attend, parts in zip(self.attentions, predictor.by_layer(steering), strict=True):
-            layer = attend.layer
-            token = token + parts[2] * attend(layer.attention_norm(steer(token, *parts[0:2])))
-            token = token + parts[5] * layer.mlp(steer(token, *parts[3:5]))
-        predicted: Tensor = predictor.head(predictor.norm(token))
-        return latent + predicted if self.model.residual else predicted
-
-
-def roll_out(model: WorldModel, latent: Tensor, candidates: Tensor) -> list[Tensor]:
+def roll_out(predictor: FoldedPredictor, latent: Tensor, candidates: Tensor) -> list[Tensor]:
     """The latents after each block, from one latent and candidate, block, number."""
-    window, seen, reached = Window(model), [], []
-    for blocks in candidates.unbind(1):
-        seen.append((latent, model.predictor.steering(model.embedder(blocks))))
-        if len(seen) > model.sizes.window:
-            # Positions count from the window's start, so nothing carries over once it slides.
-            window = Window(model)
-            for older in seen[-model.sizes.window : -1]:
-                window.add(*older)
-        latent = window.add(*seen[-1])
+    window, last = predictor.model.sizes.window, predictor.layers[-1]
+    attentions, reached = [Attention(layer) for layer in predictor.layers], []
+    # For each window by its first step, and for each layer, the normalised tokens so far.
+    seen = [[list[Tensor]() for _ in attentions] for _ in range(max(1, candidates.shape[1] - window + 1))]
+    for step, embedded in enumerate(predictor.embed(candidates).unbind(1)):
+        # The oldest of these windows predicts the next latent.
+        starts = range(max(0, step - window + 1), min(step + 1, len(seen)))
+        tokens = latent + predictor.positions[0, [step - start for start in starts], None]
+        if step == 0:
+            # The first latent needs a row for each candidate, and the graph does not know how many they are.
+            tokens = tokens + 0 * embedded[:, :1]
+        for index, parts in enumerate(predictor.steerings(embedded)):
+            layer = predictor.layers[index]
+            for start, normed in zip(starts, layer.attention_input(tokens, parts).unbind(), strict=True):
+                seen[start][index].append(normed)
+            # Of the last layer's results, only the oldest window's is used.
+            needed = starts[:1] if layer is last else starts
+            changes = torch.stack([attentions[index](seen[start][index]) for start in needed])
+            tokens = layer.add_mlp(gated_sum(tokens[: len(needed)], parts[2], changes, None), parts)
+        latent = predictor.following(latent, tokens[0])
         reached.append(latent)
     return reached
 

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..episodes import Dataset, Episode
+from ..dataset import Dataset, Episode
 from ..preprocessing import standardise
 from ..robot import AXES, recorded_convention
 from ..training import Recipe, descend, hold_out
-from ..windows import BLOCK, Scale, Windows
+from ..windows import Scale, Windows
+from ..world_bundle import BLOCK
 from .encoders import SmallCnn, Vit
 from .export import TrainedPolicy, doubt
 from .losses import WEIGHTS, Objective, loss_terms

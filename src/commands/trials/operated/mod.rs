@@ -57,7 +57,7 @@ pub fn run(venue: Venue<'_>) -> Result<(Study<'_>, Result<()>)> {
         .flatten();
     let stop = &Claim::take(launch)?.stop;
     let mut rig = Rig::open(launch, Stage::new(launch, 0, 0, 0).scene()?, Pace::Real, stop);
-    let mut cameras = rig.open_cameras()?;
+    let mut cameras = rig.open_cameras_for(0..launch.policies.len())?;
     let panel =
         Panel::load(launch, 0..launch.policies.len(), rig.simulation.clone(), Some(policy::probe(&rig, &mut cameras)))?;
     let monitors = &Monitors::load(launch, 0..launch.policies.len())?;

@@ -1,12 +1,10 @@
-//! From a camera's frame to a model's input.
+//! From a camera's frame to a world model's input.
 
-use chanter_runtime::{Image, PolicyError};
+use chanter_runtime::{Image, PolicyError, ReducedImage};
 use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::pixels::U8x3;
-use fast_image_resize::{FilterType, ImageView, ResizeAlg, ResizeOptions, Resizer};
+use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use serde::Deserialize;
-
-use crate::engine::Workspace;
 
 /// The whole frame is resized with an antialiased filter, scaled to 0..1, then standardised.
 #[derive(Clone, Debug, Deserialize)]
@@ -35,6 +33,10 @@ impl CameraInput {
         sound.then_some(()).ok_or("it needs a camera, with a standard deviation above zero for each colour")
     }
 
+    pub(super) fn recipe(&self) -> String {
+        format!("{:?} {}x{}", self.filter, self.width, self.height)
+    }
+
     /// What a model's input looks like.
     pub(crate) fn picture(&self, planes: &[f32]) -> Image {
         let pixels = planes.len() / 3;
@@ -43,15 +45,16 @@ impl CameraInput {
     }
 }
 
-pub struct Preprocessor {
+pub(super) struct Resize {
     options: ResizeOptions,
     resizer: Resizer,
-    resized: TypedImage<'static, U8x3>,
+    width: u32,
+    height: u32,
     /// For each channel, an input is its level times the first of these, plus the second.
     lines: [[f32; 2]; 3],
 }
 
-impl Preprocessor {
+impl Resize {
     pub fn new(camera: &CameraInput) -> Self {
         let line = |channel: usize| [1.0 / 255.0, -camera.mean[channel]].map(|value| value / camera.std[channel]);
         let filter = match camera.filter {
@@ -61,50 +64,37 @@ impl Preprocessor {
         Self {
             options: ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter)),
             resizer: Resizer::new(),
-            resized: TypedImage::new(camera.width, camera.height),
+            width: camera.width,
+            height: camera.height,
             lines: std::array::from_fn(line),
         }
     }
 
-    fn resize(&mut self, image: &Image) -> Result<(), PolicyError> {
-        let source = TypedImageRef::<U8x3>::from_buffer(image.width, image.height, &image.rgb)?;
-        // The untyped call would compile every pixel format.
-        Ok(self.resizer.resize_typed(&source, &mut self.resized, &self.options)?)
+    pub fn pixels(&self) -> usize {
+        self.width as usize * self.height as usize
     }
 
-    /// An image that gives the model the same input, and is no larger than that.
     pub fn shrink(&mut self, image: &Image) -> Result<Image, PolicyError> {
-        self.resize(image)?;
-        let rgb = self.resized.pixels().iter().flat_map(|pixel| pixel.0).collect();
-        Ok(Image { width: self.resized.width(), height: self.resized.height(), rgb })
+        let mut shrunk = Image { width: self.width, height: self.height, rgb: vec![0; 3 * self.pixels()] };
+        let source = TypedImageRef::<U8x3>::from_buffer(image.width, image.height, &image.rgb)?;
+        let mut room = TypedImage::<U8x3>::from_buffer(self.width, self.height, &mut shrunk.rgb)?;
+        // The untyped call would compile every pixel format.
+        self.resizer.resize_typed(&source, &mut room, &self.options)?;
+        Ok(shrunk)
     }
 
-    /// Writes each image as three planes: red, green, blue. With no image, the tensor's size is still checked.
-    pub(crate) fn write<'a>(
-        all: &mut [Self],
-        images: impl IntoIterator<Item = &'a Image>,
-        workspace: &mut Workspace,
-        tensor: &str,
-    ) -> Result<(), PolicyError> {
-        let length = all.iter().map(|one| 3 * one.resized.pixels().len()).sum();
-        workspace.fill(tensor, length, |mut room| {
-            for (one, image) in all.iter_mut().zip(images) {
-                one.resize(image)?;
-                let planes = room.split_off_mut(..3 * one.resized.pixels().len()).expect("the length is their sum");
-                to_planes(one.resized.pixels(), one.lines, planes);
-            }
-            room.fill(0.0);
-            Ok(())
-        })
+    /// `None` if `reduced` is not of the size that `shrink` gives.
+    pub fn write(&self, reduced: &ReducedImage, planes: &mut [f32]) -> Option<()> {
+        (reduced.bytes.len() == planes.len()).then(|| to_planes(reduced.bytes.as_chunks().0, self.lines, planes))
     }
 }
 
 #[multiversion::multiversion(targets("x86_64+avx2"))]
-fn to_planes(pixels: &[U8x3], lines: [[f32; 2]; 3], planes: &mut [f32]) {
+fn to_planes(pixels: &[[u8; 3]], lines: [[f32; 2]; 3], planes: &mut [f32]) {
     let (red, rest) = planes.split_at_mut(pixels.len());
     let (green, blue) = rest.split_at_mut(pixels.len());
     for (((pixel, red), green), blue) in pixels.iter().zip(red).zip(green).zip(blue) {
-        let input = |channel: usize| f32::from(pixel.0[channel]) * lines[channel][0] + lines[channel][1];
+        let input = |channel: usize| f32::from(pixel[channel]) * lines[channel][0] + lines[channel][1];
         (*red, *green, *blue) = (input(0), input(1), input(2));
     }
 }
