@@ -12,6 +12,7 @@ from typing import Any
 ROOT = Path(__file__).parents[1]
 BINARY = Path(os.environ.get("CHANTER", ROOT / "target/release/chanter"))
 VLA_VECTORS = ROOT / "tests/vectors/cofactvla_tiny"
+FRAMES = [str(VLA_VECTORS / f"cases/scene{scene}_cam_high.png") for scene in range(4)]
 
 
 def start_demo(out: Path, seconds: float, *settings: str) -> subprocess.Popen[bytes]:
@@ -42,3 +43,13 @@ def relay(host: int, arm: int, until: float) -> Iterator[tuple[float, bytes]]:
             data, now = os.read(end, 65536), time.monotonic()
             os.write(arm if end == host else host, data)
             yield now, data
+
+
+def case_for(bundle: Path) -> dict[str, Any]:
+    """Any observation that `chanter infer` takes for this bundle."""
+    manifest = json.loads((bundle / "bundle.json").read_text())
+    if manifest["family"] == "cofactvla":
+        images = dict(zip(manifest["cameras"], FRAMES, strict=False))
+        return {"images": images, "state": manifest["state"]["origin"], "instruction": "pick up the red block"}
+    names = [camera["name"] for camera in manifest["cameras"]]
+    return {"images": dict(zip(names, FRAMES, strict=False)), "goal": dict(zip(names, FRAMES[2:], strict=False))}

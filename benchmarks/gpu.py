@@ -22,11 +22,10 @@ import random_models
 import torch
 from chanter_models.cofactvla.export import export as export_vla
 from chanter_models.intact.export import export as export_intact
-from common import BINARY, ROOT, VLA_VECTORS
+from common import BINARY, ROOT, case_for
 from pytorch_baselines import Authors, OfficialVla, median_ms
 from without_gpu import standin
 
-FRAMES = [str(VLA_VECTORS / f"cases/scene{scene}_cam_high.png") for scene in range(4)]
 # Of an action, in the checkpoint's units. It is what the reference vectors allow.
 TOLERANCE = 5e-4
 # A rounding difference can tip a trial that was close.
@@ -121,15 +120,6 @@ class Benchmark:
         export_vla(policy, bundle, "bf16")
         theirs = median_ms(OfficialVla(policy, self.device).chunk, min(self.repeat, 10))
         self.time("a two-branch CofactVLA chunk in bf16", bundle, case_for(bundle), theirs, GOALS_MS["chunk"])
-
-
-def case_for(bundle: Path) -> dict[str, Any]:
-    manifest = json.loads((bundle / "bundle.json").read_text())
-    if manifest["family"] == "cofactvla":
-        images = dict(zip(manifest["cameras"], FRAMES, strict=False))
-        return {"images": images, "state": manifest["state"]["origin"], "instruction": "pick up the red block"}
-    names = [camera["name"] for camera in manifest["cameras"]]
-    return {"images": dict(zip(names, FRAMES, strict=False)), "goal": dict(zip(names, FRAMES[2:], strict=False))}
 
 
 def main(scratch: Path, arguments: argparse.Namespace) -> int:

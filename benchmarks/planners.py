@@ -12,10 +12,8 @@ from pathlib import Path
 import random_models
 import torch
 from chanter_models.intact.export import export
-from common import VLA_VECTORS, result
+from common import case_for, result
 from pytorch_baselines import Authors, median_ms
-
-FRAME = str(VLA_VECTORS / "cases/scene0_cam_high.png")
 
 
 def main(scratch: Path, arguments: argparse.Namespace) -> None:
@@ -25,8 +23,8 @@ def main(scratch: Path, arguments: argparse.Namespace) -> None:
     torch.set_num_threads(arguments.threads)
     median_ms(authors.guarded, 1)
     for planner in arguments.planners:
-        repeat, views = 30 if gpu else {"direct": 40, "guarded": 5, "cem": 1}[planner], {"overhead": FRAME}
-        (scratch / "case.json").write_text(json.dumps({"images": views, "goal": views, "planner": planner}))
+        repeat = 30 if gpu else {"direct": 40, "guarded": 5, "cem": 1}[planner]
+        (scratch / "case.json").write_text(json.dumps(case_for(scratch / "bundle") | {"planner": planner}))
         answer = result(
             "infer", scratch / "bundle", scratch / "case.json", "--repeat", repeat, "--threads", arguments.threads
         )

@@ -1,11 +1,12 @@
 import contextlib
 import gc
+import json
 import os
 import shutil
 import subprocess
 
 import pytest
-from harness import BINARY, SYSTEM, TARGET, VECTORS, VLA_VECTORS, chanter, export, sets
+from harness import BINARY, SYSTEM, TARGET, VECTORS, VLA_VECTORS, chanter, export, free_endpoint, sets
 from wiretap import Wiretap
 
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_OFFLINE"] = "1"
@@ -82,3 +83,13 @@ def wiretap(emulator):
     tap.bus = sets({"arm.bus": f"slcan:{tap.path}", "limits.speed": 1})
     yield tap
     tap.unplug()
+
+
+@pytest.fixture
+def serve(start):
+    def serve(bundle="builtin:intact-reach", endpoint=None, *flags, **options):
+        process = start("serve", bundle, "--listen", endpoint or free_endpoint(), "--json", *flags, **options)
+        process.endpoint = json.loads(process.stdout.readline() or process.stderr.read())["listen"]
+        return process
+
+    return serve

@@ -26,15 +26,21 @@ def tensors_of(file):
     return {name: seeded(name, shape) for name, shape in json.loads((VECTORS / file).read_text()).items()}
 
 
-@pytest.fixture(scope="module")
-def files(tmp_path_factory):
-    """A checkpoint and its codec, as the authors save them, and their bundle."""
-    folder = tmp_path_factory.mktemp("dila")
+def save_dila_checkpoint(folder):
+    """With its codec, as the authors save them."""
     (folder / "codec").mkdir()
-    (folder / "codec/config.json").write_text((VECTORS / "codec_config.json").read_text())
+    config = json.loads((VECTORS / "codec_config.json").read_text())
+    (folder / "codec/config.json").write_text(json.dumps(config | {"model_type": "dinov2_with_registers"}))
     safetensors.torch.save_file(tensors_of("codec_shapes.json"), folder / "codec/model.safetensors")
     torch.save({"mean": seeded("mean", [24, 16, 16]), "var": seeded("var", [24, 16, 16]).exp()}, folder / "stats.pt")
     torch.save({"model": tensors_of("shapes.json"), "steps": 1}, folder / "dila.pt")
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """A checkpoint, its codec and their bundle."""
+    folder = tmp_path_factory.mktemp("dila")
+    save_dila_checkpoint(folder)
     assert export(folder / "dila.pt", folder / "bundle", *codec(folder)) == 0
     return folder
 

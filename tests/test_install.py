@@ -1,10 +1,15 @@
+import json
 import os
+import shutil
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
 import pytest
-from harness import ROOT, TARGET, sets
+from common import case_for
+from harness import ROOT, TARGET, VECTORS, VLA_VECTORS, infer, sets
+from test_dila import codec, save_dila_checkpoint
 
 MANIFESTS = [ROOT / "Cargo.toml", *ROOT.glob("*/Cargo.toml"), *ROOT.glob("drivers/*/Cargo.toml")]
 
@@ -25,3 +30,26 @@ def test_the_committed_project_installs_and_runs_its_demo_in_an_empty_folder(tmp
         )
     assert "5 simulated trials" in done.stdout
     assert len(list(Path("empty").glob("runs/*/episodes/*.mcap"))) == 5
+
+
+@pytest.mark.all
+def test_the_python_package_installs_with_no_pins_and_exports_each_family(tmp_path):
+    # pip builds inside the folder that it is given.
+    source = shutil.copytree(ROOT / "policies/models", "source", ignore=shutil.ignore_patterns("build", "*.egg-info"))
+    subprocess.run([sys.executable, "-m", "venv", "fresh"], check=True)
+    subprocess.run(["fresh/bin/pip", "install", "--quiet", "--no-compile", f"./{source}"], check=True)
+    save_dila_checkpoint(tmp_path)
+    checkpoints = {
+        "cofactvla": [VLA_VECTORS / "checkpoint"],
+        "intact": [VECTORS / "checkpoint"],
+        "dila": ["dila.pt", *codec(tmp_path)],
+        "encoder": ["codec"],
+    }
+    for family, (checkpoint, *options) in checkpoints.items():
+        subprocess.run(["fresh/bin/chanter-models", "export", checkpoint, family, *options], check=True)
+        manifest = json.loads(Path(family, "bundle.json").read_text())
+        assert manifest["family"] == family
+        # Loading a bundle checks it against PyTorch.
+        case = case_for(Path(family))
+        assert infer(family, {"images": case["images"]} if family == "encoder" else case)["check"]["share"] < 5e-4
+    shutil.rmtree("fresh")

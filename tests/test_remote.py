@@ -4,25 +4,17 @@ import json
 import shutil
 import signal
 import stat
+import time
 from pathlib import Path
 
 import pytest
 from bad_link import SERVER, STATION, BadLink
+from counting_relay import CountingRelay
 from harness import SCRIPTED, Episode, chanter, free_endpoint, ledger, outcomes, result, sets, wait_for, wait_for_ticks
 from studies import Page, address_of, events, write_blind_study
 from test_network import bound_addresses, client
 
 REACH = "builtin:intact-reach"
-
-
-@pytest.fixture
-def serve(start):
-    def serve(bundle=REACH, endpoint=None, *flags, **options):
-        process = start("serve", bundle, "--listen", endpoint or free_endpoint(), "--json", *flags, **options)
-        process.endpoint = json.loads(process.stdout.readline() or process.stderr.read())["listen"]
-        return process
-
-    return serve
 
 
 def remote(endpoint, **settings):
@@ -115,9 +107,9 @@ def test_another_client_can_neither_overhear_nor_answer_nor_upset_the_server(ser
     server, heard = serve(), []
     with client(server.endpoint) as session:
         for payload in (b"", b"\xff" * 100, b"\x01\0\0\0\x02", bytes(65 << 20)):
-            (reply,) = session.get("chanter/policy/1", payload=payload)
+            (reply,) = session.get("chanter/policy/2", payload=payload)
             assert b"damaged, or over 64 MB" in reply.ok.payload.to_bytes()
-        for key in ("**", "chanter/policy/1"):
+        for key in ("**", "chanter/policy/2"):
             session.declare_queryable(key, heard.append, complete=True)
         report = result("run", "demo.toml", "--seconds", 1, *remote(server.endpoint))
     assert report["inference_ms"]["max"] > 0 and report["fault"] is None and not heard
@@ -152,11 +144,28 @@ def test_a_lost_link_voids_the_trial_and_its_late_answer_moves_nothing(serve, st
     assert states[-1]["mode"] == "fault" and not any(state["inference_ms"] for state in states[-5:])
 
 
-def test_a_slow_model_is_the_policys_fault(serve):
-    slow = {"planner": "cem", "rounds": 1000, "deadline_ms": 2500, "timeout_ms": 2000}
-    errors = chanter("run", "demo.toml", "--out", "out", *remote(serve().endpoint, **slow), status=1).stderr
-    assert "the policy gave no answer in 2000 ms" in errors
-    assert len({tuple(state["executed"]["joints"]) for state in Episode("out/episode.mcap").states[:-1]}) == 1
+def test_a_model_that_turns_slow_is_the_policys_fault(serve, start):
+    server, slow = serve(), {"planner": "cem", "deadline_ms": 60_000, "timeout_ms": 2000}
+    process = start("run", "demo.toml", "--out", "out", *remote(server.endpoint, **slow))
+    wait_for_ticks("out/episode.mcap")
+    # The server gets enough time to answer pings, and too little to search.
+    while process.poll() is None:
+        server.send_signal(signal.SIGSTOP)
+        time.sleep(0.3)
+        server.send_signal(signal.SIGCONT)
+        time.sleep(0.005)
+    assert process.returncode == 1 and "the policy gave no answer in 2000 ms" in process.stderr.read()
+
+
+def test_a_served_vla_is_sent_only_the_pixels_of_its_views(serve):
+    server = serve("builtin:cofactvla-mini")
+    cameras = {f"cameras.{name}.{side}": 640 for name in ("overhead", "wrist") for side in ("width", "height")}
+    with CountingRelay(server.endpoint) as relay:
+        settings = cameras | {"policies.cofact.server": relay.endpoint, "policies.cofact.replan_ticks": 1}
+        report = result("run", "ablation.toml", "--seconds", 1, "--out", "out", *sets(settings))
+    # The policy is also asked once before the motors go on.
+    requests, views = len(Episode("out/episode.mcap").topics["/chunk"]) + 1, 2 * 64 * 64 * 3 * 4
+    assert report["fault"] is None and requests * views < relay.sent < (report["ticks"] + 4) * views * 1.1
 
 
 def test_waiting_behind_another_station_is_no_failure_and_its_search_ends_with_it(serve, start):

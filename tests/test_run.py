@@ -75,3 +75,12 @@ def test_a_start_that_the_limits_rule_out_is_refused_before_the_motors_go_on(wir
 @pytest.mark.parametrize(("bus", "advice"), [("nosuchcan7", "ip link set nosuchcan7 up"), ("slcan:absent", "dialout")])
 def test_a_missing_adapter_is_explained(bus, advice):
     assert advice in chanter("run", "demo.toml", "--yes", *sets({"arm.bus": bus}), status=1).stderr
+
+
+def test_a_policy_that_cannot_answer_in_time_is_refused_before_the_motors_go_on(wiretap):
+    slow = {"planner": "cem", "rounds": 1000, "deadline_ms": 400, "timeout_ms": 100}
+    flags = [f"--set=policies.intact.{key}={value}" for key, value in slow.items()]
+    errors = chanter("run", "demo.toml", "--yes", "--out", "out", *wiretap.bus, *flags, status=1).stderr
+    assert "its timeout_ms is 100, so the motors were not turned on" in errors
+    wiretap.assert_only_queries_were_sent()
+    assert not Path("out").exists()

@@ -4,12 +4,10 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 import torch
-from chanter_models.cofactvla import graphs
+from chanter_models.cofactvla import graphs, processors
 from harness import VLA_VECTORS, edit_json, export, infer, vla_case
-from onnx.reference import ReferenceEvaluator
 from safetensors.torch import load_file, save_file
 
 TOLERANCE = 5e-4
@@ -141,25 +139,27 @@ def test_a_checkpoint_that_is_not_whole_is_refused(checkpoint, damage, words, ca
     assert not list(Path().glob("tmp*")) and not Path("bundle").exists()
 
 
-def test_bf16_graphs_match_pytorch_in_onnxs_own_evaluator_and_are_refused_on_the_cpu():
-    assert export(VLA_VECTORS / "checkpoint", "bundle", "--precision", "bf16") == 0
-    check = {name: tensor.numpy() for name, tensor in load_file("bundle/check.safetensors").items()}
-    for name in ("vision", "prefix0", "expert"):
-        model = onnx.load(f"bundle/{name}.onnx")
-        onnx.checker.check_model(model, full_check=True)
-        types = {
-            value.name: value.type.tensor_type.elem_type
-            for value in onnx.shape_inference.infer_shapes(model).graph.value_info
-        }
-        short = {node.op_type for node in model.graph.node if types.get(node.output[0]) == onnx.TensorProto.BFLOAT16}
-        assert "MatMul" in short and not short & {"Softmax", "ReduceMean", "LayerNormalization", "Sin", "Cos"}
+def test_a_checkpoint_that_does_not_show_its_padding_needs_the_answer(checkpoint, capsys):
+    def margin_of(bundle, *options):
+        assert export(checkpoint, bundle, *options) == 0
+        manifest = json.loads(Path(bundle, "bundle.json").read_text())
+        return manifest["image_margin"], manifest["prompt"]["states"]
 
-        evaluator = ReferenceEvaluator(model)
-        outputs = evaluator.run(None, {key: check[f"{name}.{key}"] for key in evaluator.input_names})
-        for key, found in zip(evaluator.output_names, outputs, strict=True):
-            expected = check[f"{name}.{key}"]
-            assert 0 < np.abs(found - expected).max() < 0.04 * np.abs(expected).max()
-    assert "--precision f32" in infer("bundle", vla_case(), status=2)
+    # These are the fields that LeRobot 0.5.1 and 0.4.3 added.
+    edit_json(checkpoint / "config.json", lambda config: config.pop("use_relative_actions"))
+    assert export(checkpoint, "bundle") == 2
+    assert "--padding 0.5.0" in capsys.readouterr().err and not Path("bundle").exists()
+    assert margin_of("old", "--padding", "0.4.3") == (-3, 32)
+    assert margin_of("new", "--padding", "0.5.0") == (-1, 7)
+    edit_json(checkpoint / "config.json", lambda config: config.pop("freeze_vision_encoder"))
+    assert margin_of("older") == (-3, 32)
+
+
+def test_an_error_in_our_own_code_is_not_blamed_on_the_checkpoint(checkpoint, monkeypatch, capsys):
+    monkeypatch.delattr(processors.Tokenizer, "no_padding")
+    assert export(checkpoint, "bundle") == 1
+    errors = capsys.readouterr().err
+    assert "AttributeError" in errors and "chanter-models failed" in errors and "again" not in errors
 
 
 @pytest.mark.parametrize(

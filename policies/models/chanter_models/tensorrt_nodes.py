@@ -59,7 +59,9 @@ class Rewriter:
         if settings.get("is_causal"):
             masks.append(self.mask(self.op("Greater", self.indices(keys), self.reshape(self.indices(queries), -1, 1))))
         if len(inputs) > KEY_COUNTS:
-            counts = self.reshape(inputs[KEY_COUNTS], -1, 1, 1, 1)
+            # A mask must have a row for each query.
+            rows = self.op("Mul", self.reshape(self.indices(queries), -1, 1), self.op("Constant", value_int=0))
+            counts = self.op("Add", self.reshape(inputs[KEY_COUNTS], -1, 1, 1, 1), rows)
             masks.append(self.mask(self.op("GreaterOrEqual", self.indices(keys), counts)))
 
         # Heads that share their keys are fused only as the operator.

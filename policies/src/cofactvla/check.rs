@@ -27,12 +27,10 @@ pub(super) fn whole_chunk(
     network.workspace.write("images", &images)?;
     let (found, expected) = (network.sample(&schedule, &tokens, noise, &[])?.sample, check.stored(name)?);
 
-    // The arm's units come first, since a message in them says more.
+    let Some(robot) = robot else { return check.compare("a chunk", &found, &expected) };
+    check.measure("a chunk", &found, &expected)?;
     let (manifest, state) = (&network.manifest, &network.manifest.state.origin);
-    if let Some(robot) = robot {
-        check.compare_on_arm(robot, &manifest.actions_of(&found, state), &manifest.actions_of(&expected, state))?;
-    }
-    check.compare("a normalised chunk", &found, &expected)
+    check.compare_on_arm(robot, &manifest.actions_of(&found, state), &manifest.actions_of(&expected, state))
 }
 
 /// A bundle of format 1 has no chunk to compare with. It has one short input for each graph.

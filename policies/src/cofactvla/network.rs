@@ -39,6 +39,8 @@ pub(super) struct Network {
     prefix: Vec<Option<Rc<Call>>>,
     /// `contrast` and `project`, if there are two branches.
     ccr: Option<[Rc<Call>; 2]>,
+    /// The rotations of the action rows, which are the same at every step. In format 1 the expert makes its own.
+    rope: Option<Rc<Call>>,
     expert: Rc<Call>,
     pub workspace: Workspace,
     graphs: Rc<Graphs>,
@@ -60,8 +62,9 @@ impl Network {
             1 => None,
             _ => Some([workspace.bind("contrast")?, workspace.bind("project")?]),
         };
+        let rope = bundle.has("rope").then(|| workspace.bind("rope")).transpose()?;
         let expert = workspace.bind("expert")?;
-        Ok(Self { manifest, packing, vocabulary, vision, prefix, ccr, expert, workspace, graphs: graphs.clone() })
+        Ok(Self { manifest, packing, vocabulary, vision, prefix, ccr, rope, expert, workspace, graphs: graphs.clone() })
     }
 
     pub fn schedule(&self, settings: Settings) -> Result<Schedule, PolicyError> {
@@ -88,6 +91,9 @@ impl Network {
         stages::begin(stages::Stage::Encode);
         let ccr_eigenvalues = self.run_prefix(&schedule.settings)?;
         stages::begin(stages::Stage::Plan);
+        if let Some(rope) = &self.rope {
+            rope.run()?;
+        }
         let (mut sample, mut cosines) = (noise, Vec::new());
         for step in 0..schedule.settings.steps {
             cosines.extend(self.step(schedule, step, &mut sample, targets)?);

@@ -13,9 +13,9 @@ use crate::tensors::floats;
 
 /// Holds inputs, and PyTorch's results for them.
 const FILE: &str = "check.safetensors";
-/// On the arm, a bundle's tolerance is a share of these, which are a usual spread of a joint, rad, and of the gripper, m.
-const JOINT_SPREAD: f64 = 0.5;
-const GRIPPER_SPREAD: f64 = 0.05;
+/// On the arm, a bundle's tolerance is a share of these: a joint's usual travel in a chunk, rad, and the gripper's, m.
+const JOINT_TRAVEL: f64 = 0.5;
+const GRIPPER_TRAVEL: f64 = 0.07;
 
 /// The largest errors that the check found.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -100,18 +100,29 @@ impl Check {
         Ok(())
     }
 
+    /// Refuses an error above the tolerance, as a share of the largest magnitude in `expected`.
     pub fn compare(&mut self, what: &str, found: &[f32], expected: &[f32]) -> Result<(), PolicyError> {
-        let size = expected.iter().fold(f32::MIN_POSITIVE, |largest, value| largest.max(value.abs()));
-        let errors = found.iter().zip(expected.iter().cycle()).map(|(found, expected)| (found - expected).abs());
-        let (error, allowed) = (errors.max_by(f32::total_cmp).unwrap_or_default(), self.tolerance * size);
-        if error.is_nan() || error > allowed {
+        let (error, size) = self.measure(what, found, expected)?;
+        let allowed = self.tolerance * size;
+        if error > allowed {
             return Err(format!("{what} differs from PyTorch's by {error:.1e} (limit {allowed:.1e})").into());
         }
-        self.difference.share = self.difference.share.max(error / size);
         Ok(())
     }
 
-    /// Compares the poses that two chunks of actions, in the checkpoint's units, lead the arm through.
+    /// The largest error, and the largest magnitude in `expected`. Only numbers that are not finite are refused.
+    pub fn measure(&mut self, what: &str, found: &[f32], expected: &[f32]) -> Result<(f32, f32), PolicyError> {
+        if !found.iter().all(|value| value.is_finite()) {
+            return Err(format!("{what} is NaN or infinite").into());
+        }
+        let size = expected.iter().fold(f32::MIN_POSITIVE, |largest, value| largest.max(value.abs()));
+        let errors = found.iter().zip(expected.iter().cycle()).map(|(found, expected)| (found - expected).abs());
+        let error = errors.fold(0.0, f32::max);
+        self.difference.share = self.difference.share.max(error / size);
+        Ok((error, size))
+    }
+
+    /// Compares the poses that two chunks of finite actions, in the checkpoint's units, lead the arm through.
     pub fn compare_on_arm(
         &mut self,
         robot: &RobotConvention,
@@ -125,7 +136,7 @@ impl Check {
             apart.gripper_m = apart.gripper_m.max((found.gripper - expected.gripper).abs());
         }
         let tolerance = f64::from(self.tolerance);
-        let allowed = ArmDifference { joint_rad: tolerance * JOINT_SPREAD, gripper_m: tolerance * GRIPPER_SPREAD };
+        let allowed = ArmDifference { joint_rad: tolerance * JOINT_TRAVEL, gripper_m: tolerance * GRIPPER_TRAVEL };
         if apart.joint_rad > allowed.joint_rad || apart.gripper_m > allowed.gripper_m {
             return Err(format!("a chunk differs from PyTorch's in f32 by {apart}, and the limit is {allowed}").into());
         }

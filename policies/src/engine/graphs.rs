@@ -118,7 +118,8 @@ impl Graphs {
         if let Some(session) = self.sessions.borrow().get(&key) {
             return Ok(session.clone());
         }
-        let model = if is_tensorrt { self.bundle.graph_for_tensorrt(graph)? } else { self.bundle.graph(graph)? };
+        let needs_masks = is_tensorrt || !self.library.counts_keys();
+        let model = if needs_masks { self.bundle.graph_for_tensorrt(graph)? } else { self.bundle.graph(graph)? };
         let setup = SessionSetup { threads: self.threads, sizes: &key.1, usage, stream: self.stream.as_deref() };
         let session = self.provider.session(self.library, &model, &setup);
         let session = Rc::new(RefCell::new(session.map_err(|problem| format!("{graph}.onnx: {problem}"))?));

@@ -17,6 +17,8 @@ const OVERRIDE: &str = "ORT_DYLIB_PATH";
 const DRIVER: &str = "libcuda.so.1";
 /// In releases of ONNX Runtime before 1.32, replaying a CUDA graph can read host memory that has been freed.
 const LEAST_MINOR_FOR_GPU: u32 = 32;
+/// Before 1.25, `Attention` ignores the input that says how many keys are padding.
+const LEAST_MINOR_FOR_KEY_COUNTS: u32 = 25;
 
 /// In the order they depend on each other. The providers have no search path, so these must be loaded first.
 const CUDA_LIBRARIES: [&str; 6] = [
@@ -95,13 +97,20 @@ pub(super) fn has_gpu() -> bool {
 }
 
 impl Library {
+    fn minor(&self) -> u32 {
+        self.version.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(0)
+    }
+
+    pub fn counts_keys(&self) -> bool {
+        self.minor() >= LEAST_MINOR_FOR_KEY_COUNTS
+    }
+
     /// Loads what `provider` needs, or says what is missing.
     pub fn prepare(&self, provider: Provider) -> Result<(), String> {
         let setup = "run `chanter setup --gpu`";
-        let minor = self.version.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(0);
         match (provider, self.set) {
             (Provider::Cpu, _) => Ok(()),
-            (_, None) if minor < LEAST_MINOR_FOR_GPU => Err(format!(
+            (_, None) if self.minor() < LEAST_MINOR_FOR_GPU => Err(format!(
                 "{OVERRIDE} names ONNX Runtime {}, and a GPU needs 1.{LEAST_MINOR_FOR_GPU} or later; unset it and {setup}",
                 self.version
             )),

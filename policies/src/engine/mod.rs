@@ -59,14 +59,18 @@ impl Placement {
 
     /// For people: the providers that were passed over, and why. `None` if the first choice runs.
     pub fn why_no_better(&self) -> Option<String> {
-        let (first, others) = self.passed_over.split_first()?;
-        if others.iter().all(|(_, reason)| *reason == first.1) {
-            let providers = Vec::from_iter(self.passed_over.iter().map(|(provider, _)| provider.to_string()));
-            return Some(format!("not {}: {}", providers.join(" or "), first.1));
-        }
-        let reasons = self.passed_over.iter().map(|(provider, reason)| format!("not {provider}: {reason}"));
-        Some(Vec::from_iter(reasons).join("; and "))
+        explain(&self.passed_over).map(|why| format!("not {why}"))
     }
+}
+
+fn explain(passed_over: &[(Provider, String)]) -> Option<String> {
+    let ((_, first), others) = passed_over.split_first()?;
+    if others.iter().all(|(_, reason)| reason == first) {
+        let providers = Vec::from_iter(passed_over.iter().map(|(provider, _)| provider.to_string()));
+        return Some(format!("{}: {first}", providers.join(" or ")));
+    }
+    let reasons = passed_over.iter().map(|(provider, reason)| format!("{provider}: {reason}"));
+    Some(Vec::from_iter(reasons).join("; nor on "))
 }
 
 /// Binds a model's graphs, and checks them.
@@ -93,11 +97,10 @@ impl Placed {
         for provider in options.provider.map_or(Provider::BEST_FIRST.into(), |provider| vec![provider]) {
             // ONNX Runtime has no bf16 products on the CPU.
             if provider == Provider::Cpu && bundle.manifest().precision == Precision::Bf16 {
-                let why = passed_over.last().map(|(better, reason)| format!(", and on {better}: {reason}"));
-                return Err(bundle.error(format!(
-                    "it is bf16, which needs a GPU{}. For the CPU, export it with --precision f32",
-                    why.unwrap_or_default()
-                )));
+                let why = explain(&passed_over).map(|why| format!(", but it cannot run on {why}")).unwrap_or_default();
+                let problem =
+                    format!("it is bf16, which needs a GPU{why}. For the CPU, export it with --precision f32");
+                return Err(bundle.error(problem));
             }
             let attempt = Graphs::new(library, bundle, provider, options.threads).and_then(|graphs| {
                 let placed = Self { graphs: Rc::new(graphs), passed_over: passed_over.clone() };
@@ -108,7 +111,7 @@ impl Placed {
                 Err(error) if error.is::<LoadError>() || options.provider.is_some() || provider == Provider::Cpu => {
                     return Err(failure(bundle, provider, error, "Fix that, or set provider to \"auto\""));
                 }
-                Err(error) => passed_over.push((provider, error.to_string())),
+                Err(error) => passed_over.push((provider, one_line(&error))),
             }
         }
         unreachable!("the last provider that is tried gives the result")
@@ -127,13 +130,23 @@ impl Placed {
     }
 }
 
+/// ONNX Runtime's messages have line breaks in them and after them.
+fn one_line(error: &PolicyError) -> String {
+    Vec::from_iter(error.to_string().split_whitespace()).join(" ")
+}
+
 /// What fails on the CPU is the bundle's fault. What fails on a GPU is taken to be the machine's.
 fn failure(bundle: &Bundle, provider: Provider, error: PolicyError, advice: &str) -> LoadError {
     match error.downcast::<LoadError>() {
         Ok(error) => *error,
-        Err(error) if provider == Provider::Cpu => bundle.error(format!("{error}. Export the bundle again")),
+        Err(error) if provider == Provider::Cpu => {
+            bundle.error(format!("{}. Export the bundle again", one_line(&error)))
+        }
         Err(error) => {
-            LoadError::Machine(format!("provider {provider} cannot run {}: {error}. {advice}", bundle.name()))
+            let error = one_line(&error);
+            let is_bf16 = bundle.manifest().precision == Precision::Bf16;
+            let rounding = if is_bf16 { ". If the model is too sensitive for bf16, export it in f32" } else { "" };
+            LoadError::Machine(format!("provider {provider} cannot run {}: {error}. {advice}{rounding}", bundle.name()))
         }
     }
 }

@@ -1,8 +1,8 @@
 //! How each execution provider is set up.
 
 use std::error::Error;
-use std::path::PathBuf;
-use std::{fmt, fs};
+use std::path::{Path, PathBuf};
+use std::{fmt, fs, io};
 
 use ort::ep;
 use ort::session::Session;
@@ -58,11 +58,11 @@ impl Provider {
         for (name, size) in setup.sizes {
             builder = builder.with_dimension_override(name, *size as i64)?;
         }
+        let cache = (self == Self::TensorRt).then(|| engine_cache(library, model, setup.sizes)).transpose()?;
         if let Some(stream) = setup.stream {
             let (stream, is_captured) = (stream.handle().cast(), setup.usage == Use::Repeated);
-            let device = if self == Self::TensorRt {
+            let device = if let Some(cache) = &cache {
                 // No precision flag: the network is then strongly typed, and the graph's own types hold.
-                let cache = engine_cache(library, model, setup.sizes)?;
                 let tensorrt = ep::TensorRT::default()
                     .with_cuda_graph(is_captured)
                     .with_engine_cache(true)
@@ -78,6 +78,7 @@ impl Provider {
             };
             builder = builder.with_execution_providers([device.error_on_failure()])?.with_disable_cpu_fallback()?;
         }
+        cache.as_deref().map(prepare_cache).transpose()?;
         Ok(builder.commit_from_memory(model)?)
     }
 }
@@ -94,13 +95,15 @@ fn engine_cache(library: &Library, model: &[u8], sizes: &Sizes) -> Result<PathBu
     let software = format!("{} {built:?} {TENSORRT_VERSION} {}", library.path.display(), env!("CARGO_PKG_VERSION"));
 
     let caches = dirs::cache_dir().ok_or("there is no cache folder; set HOME or XDG_CACHE_HOME")?;
-    let folder = caches.join("chanter/tensorrt").join(cache_key(model, sizes, &hardware, &software));
-    let mut cached = fs::read_dir(&folder).into_iter().flatten().flatten();
+    Ok(caches.join("chanter/tensorrt").join(cache_key(model, sizes, &hardware, &software)))
+}
+
+fn prepare_cache(folder: &Path) -> io::Result<()> {
+    let mut cached = fs::read_dir(folder).into_iter().flatten().flatten();
     if !cached.any(|file| file.path().extension().is_some_and(|kind| kind == "engine")) {
         tracing::info!("building a TensorRT engine into {}; this can take minutes, once", folder.display());
     }
-    fs::create_dir_all(&folder)?;
-    Ok(folder)
+    fs::create_dir_all(folder)
 }
 
 fn cache_key(model: &[u8], sizes: &Sizes, hardware: &str, software: &str) -> String {

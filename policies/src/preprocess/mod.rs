@@ -92,6 +92,14 @@ impl Preprocessor {
         }
     }
 
+    /// `None` if `reduced` is not of a size that this recipe gives.
+    fn write_one(&self, reduced: &ReducedImage, planes: &mut [f32]) -> Option<()> {
+        match &self.method {
+            Method::Resize(resize) => resize.write(reduced, planes),
+            Method::Letterbox(letterbox) => letterbox.write(reduced, planes),
+        }
+    }
+
     /// Writes each view as three planes: red, green, blue. With no view, the tensor's size is still checked.
     pub(crate) fn write<'a>(
         all: &mut [Self],
@@ -103,14 +111,53 @@ impl Preprocessor {
             for (one, view) in all.iter_mut().zip(views) {
                 let planes = room.split_off_mut(..one.length()).expect("the length is their sum");
                 let reduced = one.reduce(view.into())?;
-                let written = match &one.method {
-                    Method::Resize(resize) => resize.write(&reduced, planes),
-                    Method::Letterbox(letterbox) => letterbox.write(&reduced, planes),
-                };
+                let written = one.write_one(&reduced, planes);
                 written.ok_or_else(|| format!("a frame is not of the size that \"{}\" gives", one.recipe))?;
             }
             room.fill(0.0);
             Ok(())
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use chanter_runtime::Time;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::Bundle;
+
+    fn preprocessors() -> [Preprocessor; 2] {
+        ["builtin:intact-reach", "builtin:pi05-mini"]
+            .map(|name| Bundle::open(name, ".".as_ref()).unwrap().manifest().preprocessors().remove(0))
+    }
+
+    fn input(preprocessor: &Preprocessor, reduced: &ReducedImage) -> Option<Vec<f32>> {
+        let mut planes = vec![f32::NAN; preprocessor.length()];
+        preprocessor.write_one(reduced, &mut planes).map(|()| planes)
+    }
+
+    #[test]
+    fn a_frame_that_was_reduced_on_arrival_needs_no_pixels_and_any_other_size_is_refused() {
+        let (random, mut both) = (&mut rand_pcg::Pcg64::seed_from_u64(0), preprocessors());
+        for _ in 0..100 {
+            let (width, height) = (random.random_range(1..200), random.random_range(1..200));
+            let image = Image { width, height, rgb: (0..3 * width * height).map(|_| random.random()).collect() };
+            let reduced = both.each_mut().map(|one| one.reduce((&image).into()).unwrap().into_owned());
+            let frame = Frame { reduced: reduced.to_vec(), ..Frame::new(Image::grey(0, 0), Time::ZERO) };
+            for (one, own) in both.iter_mut().zip(&reduced) {
+                assert_eq!(*one.reduce((&frame).into()).unwrap(), *own);
+                assert!(one.reduce((&frame.image).into()).is_err());
+                assert!(input(one, own).unwrap().iter().all(|value| value.is_finite()));
+                let cut = own.bytes[..random.random_range(0..own.bytes.len())].to_vec();
+                assert!(input(one, &ReducedImage { bytes: cut, ..own.clone() }).is_none());
+                // A station may claim any size.
+                input(
+                    one,
+                    &ReducedImage { width: random.random::<u32>() >> random.random_range(0..32), ..own.clone() },
+                );
+            }
+        }
     }
 }

@@ -15,8 +15,9 @@ from .policy import Policy
 # Protocol buffers, and so ONNX files and TensorRT's parser, stop at 2 GiB.
 MAX_GRAPH_BYTES = 1_900_000_000
 CACHE = ("keys", "values")
+ROPE = ("cosines", "sines")
 # The host never reads or writes these, so they are in the bundle's precision. All others are f32.
-ON_DEVICE = (*CACHE, "modulation")
+ON_DEVICE = (*CACHE, *ROPE, "modulation")
 
 
 @dataclass
@@ -57,6 +58,7 @@ def shapes(policy: Policy) -> dict[str, Dimensions]:
     known |= {name: ["branches"] for name in ("prefix_keys", "expert_keys")}
     known |= {name: ["branches", policy.rows, sizes.columns] for name in ("actions", "velocity")}
     known |= {name: [sizes.head_width, 2 * sizes.head_width] for name in ("contrasts", "projectors")}
+    known |= {name: ["branches", policy.rows * (sizes.heads + 2), sizes.head_width // 2] for name in ROPE}
     return known | {name: ["branches", "span", sizes.head_width] for name in CACHE}
 
 
@@ -81,7 +83,8 @@ def cut(policy: Policy, bytes_per_weight: int) -> Iterator[Graph]:
     yield Graph("contrast", [*CACHE], ["contrasts"], partial(contrast, len(policy.cameras) * sizes.patches))
     yield Graph("project", ["projectors", *CACHE], [f"projected_{part}" for part in CACHE], project)
     yield Graph("time", ["time"], ["modulation"], lambda network, time: [network.modulation(time)], ExpertNetwork)
-    inputs = ["actions", "modulation", "row_positions", "expert_keys", *caches(range(sizes.depth))]
+    yield Graph("rope", ["row_positions"], [*ROPE], lambda network, rows: [*network.rope(rows)], ExpertNetwork)
+    inputs = ["actions", "modulation", *ROPE, "expert_keys", *caches(range(sizes.depth))]
     yield Graph("expert", inputs, ["velocity"], expert, ExpertNetwork)
 
 
@@ -119,6 +122,6 @@ def project(network: OnnxNetwork, projectors: Node, *cache: Node) -> list[Node]:
 
 
 def expert(network: OnnxNetwork, *inputs: Node) -> list[Node]:
-    actions, modulation, positions, key_counts, *cache = inputs
+    actions, modulation, cosines, sines, key_counts, *cache = inputs
     by_layer = list(zip(cache[::2], cache[1::2], strict=True))
-    return [network.velocity(actions, by_layer, modulation, network.rope(positions), Branches(key_counts))]
+    return [network.velocity(actions, by_layer, modulation, (cosines, sines), Branches(key_counts))]

@@ -41,6 +41,8 @@ class Network(ABC, Generic[T, Scope]):
     @abstractmethod
     def parts(self, x: T, count: int) -> Sequence[T]: ...
     @abstractmethod
+    def total(self, *terms: T) -> T: ...
+    @abstractmethod
     def layer_norm(self, x: T, name: str) -> T: ...
     @abstractmethod
     def rms_norm(self, x: T, scale: T) -> T: ...
@@ -74,9 +76,10 @@ class Network(ABC, Generic[T, Scope]):
         for layer in (f"vision.encoder.layers.{index}" for index in range(self.sizes.vision_depth)):
             normed = self.layer_norm(x, f"{layer}.layer_norm1")
             attended = self.attend_by_head(*self.linears(normed, *(f"{layer}.self_attn.{part}_proj" for part in "qkv")))
-            x = x + self.linear(attended, f"{layer}.self_attn.out_proj")
-            inner = self.linear(self.layer_norm(x, f"{layer}.layer_norm2"), f"{layer}.mlp.fc1")
-            x = x + self.linear(self.gelu(inner), f"{layer}.mlp.fc2")
+            change = self.linear(attended, f"{layer}.self_attn.out_proj")
+            # Only the norm reads this first sum, so ONNX Runtime makes one kernel of the two.
+            inner = self.linear(self.layer_norm(x + change, f"{layer}.layer_norm2"), f"{layer}.mlp.fc1")
+            x = self.total(x, change, self.linear(self.gelu(inner), f"{layer}.mlp.fc2"))
         return self.linear(self.layer_norm(x, "vision.post_layernorm"), "projector")
 
     def prefix_cache(self, hidden: T, index: int, rope: tuple[T, T]) -> tuple[T, T]:

@@ -138,6 +138,9 @@ class OnnxNetwork(Network[Node, Branches]):
     def parts(self, x: Node, count: int) -> list[Node]:
         return self.split(x, [x.width // count] * count)
 
+    def total(self, *terms: Node) -> Node:
+        return self.op("Sum", *terms)
+
     def layer_norm(self, x: Node, name: str) -> Node:
         affine = (self.weight(f"{name}.{part}") for part in ("weight", "bias"))
         return self.op("LayerNormalization", x, *affine, epsilon=NORM_EPSILON)
