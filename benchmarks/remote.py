@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from common import BINARY, result
+from preprocessing import small_bundles
 
 SECONDS = 15
 
@@ -17,7 +18,7 @@ def answer_ms(bundle: str, **settings: object) -> float:
 
 def main(scratch: Path) -> None:
     result("certificates", scratch / "keys", "127.0.0.1")
-    for bundle in ("builtin:intact-reach", "builtin:cofactvla-mini"):
+    for bundle in ("builtin:intact-reach", "builtin:cofactvla-mini", *map(str, small_bundles(scratch))):
         local = answer_ms(bundle)
         for protocol in ("tcp", "tls"):
             keys = {"certificates": scratch / "keys/station"} if protocol == "tls" else {}
@@ -28,7 +29,10 @@ def main(scratch: Path) -> None:
                     remote = answer_ms(bundle, server=json.loads(server.stdout.readline())["listen"], **keys)
                 finally:
                     server.terminate()
-            print(f"{bundle}: {local:.2f} ms here, and {remote - local:.2f} ms more over {protocol}", flush=True)
+            print(
+                f"{Path(bundle).name}: {local:.2f} ms here, and {remote - local:.2f} ms more over {protocol}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
