@@ -18,26 +18,40 @@ from .network import WorldModel
 class Attention:
     """One layer's, for the newest token of a window. Tokens are rows, one for each candidate.
 
-    With so few keys, a fused kernel would mostly idle. The keys' matrix is joined to the queries', and the values' to
-    the one that merges the heads, so the normalised tokens themselves serve as keys and as values.
+    With so few keys, a fused kernel would mostly idle. Each length of window has the form that costs it least.
     """
 
     def __init__(self, layer: FoldedLayer) -> None:
-        query, key, value = (torch.unflatten(part, 0, (layer.heads, -1)) for part in layer.qkv.chunk(3))
+        query, self.key, self.value = layer.qkv.chunk(3)
+        self.layer, self.head_width = layer, len(query) // layer.heads
+        self.query = query * self.head_width**-0.5
+        self.key_by_head, value = (torch.unflatten(part, 0, (layer.heads, -1)) for part in (self.key, self.value))
         merge = torch.unflatten(layer.merge.weight, 1, (layer.heads, -1)).transpose(0, 1)
-        self.layer = layer
-        self.query = (key.mT @ query).flatten(0, 1) * query.shape[1] ** -0.5
         mixing = (merge @ value).transpose(0, 1).flatten(1)
         # A mix of normalised tokens has their constant sum, and so can carry the bias as they do.
-        self.merge = mixing + layer.merge.bias[:, None] / (OFFSET * mixing.shape[1])
+        self.value_and_merge = mixing + layer.merge.bias[:, None] / (OFFSET * mixing.shape[1])
 
     def __call__(self, window: list[Tensor]) -> Tensor:
         if len(window) == 1:
             return F.linear(window[0], self.layer.alone)
+        return self.of_two(*window) if len(window) == 2 else self.of_many(window)
+
+    def by_head(self, rows: Tensor, weight: Tensor) -> Tensor:
+        return torch.unflatten(F.linear(rows, weight), -1, (self.layer.heads, -1))
+
+    def of_two(self, first: Tensor, second: Tensor) -> Tensor:
+        """Softmax ignores what its scores share, so only the difference between the tokens needs a key and a value."""
+        apart = second - first
+        products = self.by_head(second, self.query) * self.by_head(apart, self.key)
+        share = (products @ torch.ones(self.head_width, 1)).sigmoid()
+        return self([first]) + F.linear((share * self.by_head(apart, self.value)).flatten(1), self.layer.merge.weight)
+
+    def of_many(self, window: list[Tensor]) -> Tensor:
+        """The keys' matrix is applied to the query and the values' to the mix, so the tokens serve as both."""
         keys = torch.stack(window, 1)
-        queries = torch.unflatten(F.linear(window[-1], self.query), -1, (self.layer.heads, -1))
+        queries = (self.by_head(window[-1], self.query).transpose(0, 1) @ self.key_by_head).transpose(0, 1)
         shares = (queries @ keys.transpose(1, 2)).softmax(-1)
-        return F.linear((shares @ keys).flatten(1), self.merge)
+        return F.linear((shares @ keys).flatten(1), self.value_and_merge)
 
 
 def roll_out(predictor: FoldedPredictor, latent: Tensor, candidates: Tensor) -> list[Tensor]:
