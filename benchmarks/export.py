@@ -9,7 +9,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from chanter_models.episodes import Dataset, read_episode
+from chanter_models.dataset import Dataset
+from chanter_models.episodes import read_episode
 from common import BINARY, ROOT, result
 
 datasets = importlib.import_module("lerobot.datasets.lerobot_dataset")

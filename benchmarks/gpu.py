@@ -88,7 +88,7 @@ class Benchmark:
             outcomes.append(
                 [json.loads(line)["success"] for line in (out / "trials.jsonl").read_text().splitlines()[1:]]
             )
-        different, count = np.not_equal(*outcomes).sum(), len(outcomes[0])
+        different, count = np.not_equal(outcomes[0], outcomes[1]).sum(), len(outcomes[0])
         finding = f"ablation.toml ends otherwise than on the CPU in {different} of {count} trials"
         self.judge(finding, different <= DIFFERENT_OUTCOMES * count)
 

@@ -48,7 +48,8 @@ def misfit(value: Any, shape: Any, place: str) -> str | None:
         problems = [misfit(value, alternative, place) for alternative in shape]
         return problems[0] if all(problems) else None
     kind = shape if isinstance(shape, type) else type(shape)
-    if not isinstance(value, kind):
+    is_of_kind: bool = isinstance(value, kind)
+    if not is_of_kind:
         return f"{place or 'its content'} should be {KINDS.get(kind, 'null')}, and is {json.dumps(value):.60}"
     parts: list[tuple[object, object, str]] = []
     if isinstance(shape, list):

@@ -81,7 +81,7 @@ def ccr_projector(factual: Tensor, textless: Tensor, method: Method) -> Tensor:
     contrast = textless.T.cov() - factual[: len(textless)].T.cov()
     # Weights that are not finite are reported from the chunk that they give.
     values, vectors = torch.linalg.eigh(contrast.nan_to_num(0, 0, 0).double())
-    basis = vectors[:, values > method.ccr_eps][:, -method.ccr_top_k :].float()
+    basis: Tensor = vectors[:, values > method.ccr_eps][:, -method.ccr_top_k :].float()
     return torch.eye(len(basis), device=basis.device) - method.ccr_beta * basis @ basis.T
 
 
