@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -97,15 +98,17 @@ class Benchmark:
             standin.lift_tolerance(bundle)
         answer = self.infer(bundle, case, self.provider, self.repeat)
         ours, share = answer["inference_ms"]["p50"], answer["check"]["share"]
-        print(f"{what} on {answer['provider']}: {ours:.2f} ms (goal {goal_ms}); PyTorch {pytorch_ms:.2f} ms ", end="")
-        print(f"({pytorch_ms / ours:.2f}x); its check differs from f32 by {share:.1e} of the output's size", flush=True)
+        verdict = "met" if ours <= min(goal_ms, pytorch_ms / 2) else "MISSED"
+        print(f"{what} on {answer['provider']}: {ours:.2f} ms; PyTorch {pytorch_ms:.2f} ms ({pytorch_ms / ours:.2f}x)")
+        print(f"  goal, {goal_ms} ms and 2x: {'not judged in a rehearsal' if self.is_rehearsal else verdict}")
+        print(f"  its check differs from f32 by {share:.1e} of the output's size", flush=True)
 
     def full_size_intact(self) -> None:
         policy = random_models.intact()
         for precision in ("f32", "bf16"):
             export_intact(policy, self.scratch / f"intact-{precision}", precision)
-        authors = Authors(policy.model, self.device)
-        for planner in ("direct", "guarded") if self.is_rehearsal else ("direct", "guarded", "cem"):
+        authors = Authors(policy.model, self.device, cem_rounds=1 if self.is_rehearsal else 30)
+        for planner in ("direct", "guarded", "cem"):
             theirs = median_ms(getattr(authors, planner), min(self.repeat, 10))
             for bundle in (self.scratch / f"intact-{precision}" for precision in ("f32", "bf16")):
                 case = case_for(bundle) | {"planner": planner}
@@ -129,8 +132,9 @@ def main(scratch: Path, arguments: argparse.Namespace) -> int:
         began = time.monotonic()
         try:
             part()
-        except subprocess.CalledProcessError as error:
-            benchmark.failures.append(str(error))
+        except Exception as error:
+            traceback.print_exc()
+            benchmark.failures.append(f"{part.__name__}: {error}")
         print(f"{part.__name__} took {time.monotonic() - began:.0f} s", file=sys.stderr)
     if arguments.rehearse:
         benchmark.failures += standin.summarise(scratch / "standin.log").hazards

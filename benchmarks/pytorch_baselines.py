@@ -20,8 +20,8 @@ PROMPT_TOKENS = 48
 class Authors:
     """INTACT's planners. They encode both images for each round, and keep nothing between steps."""
 
-    def __init__(self, model: WorldModel, device: str) -> None:
-        self.model, self.device = model.to(device), device
+    def __init__(self, model: WorldModel, device: str, cem_rounds: int = 30) -> None:
+        self.model, self.device, self.cem_rounds = model.to(device), device, cem_rounds
         self.images = torch.randn(2, 1, 1, 3, 224, 224, device=device)
 
     def direct(self) -> Tensor:
@@ -50,7 +50,7 @@ class Authors:
         return self.costs(self.search(self.direct(), 0.25, 128, 3, 16)[None])
 
     def cem(self) -> Tensor:
-        return self.search(torch.zeros(HORIZON, INTACT.block_width, device=self.device), 1.0, 300, 30, 30)
+        return self.search(torch.zeros(HORIZON, INTACT.block_width, device=self.device), 1.0, 300, self.cem_rounds, 30)
 
 
 class OfficialVla:
@@ -93,9 +93,8 @@ class OfficialVla:
         sample = torch.randn(policy.rows, policy.sizes.columns, device=self.device)
         for step in range(steps):
             times = embed_times(sample.new_full([1], 1 - step / steps), policy.sizes.expert_width, policy.periods)
-            factual, textless = network.velocity(
-                sample.expand(2, -1, -1), caches, network.modulation(times), rope, mask
-            )
+            modulations = network.modulations(network.modulation(times))
+            factual, textless = network.velocity(sample.expand(2, -1, -1), caches, modulations, rope, mask)
             sample = sample - guide(factual.float(), textless.float(), policy.method.opg_scale) / steps
         return sample
 

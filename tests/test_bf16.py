@@ -1,5 +1,6 @@
 """bf16 bundles against PyTorch in f32. The CPU cannot run them, so their rounding is reproduced."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +9,18 @@ import pytest
 import random_models
 import torch
 from bundle_editing import round_as_bf16
+from chanter_models.cofactvla.export import export as export_vla
+from chanter_models.cofactvla.samples import shrink
 from chanter_models.cofactvla.torch_ops import embed_times
+from chanter_models.cofactvla.train import train
+from chanter_models.episodes import load_episodes
 from chanter_models.intact.export import export as export_intact
+from chanter_models.training import Recipe
 from common import case_for
-from harness import VECTORS, VLA_VECTORS, export, infer, vla_case
+from harness import VECTORS, VLA_VECTORS, chanter, export, infer, sets, vla_case
 from onnx.reference import ReferenceEvaluator
 from safetensors.numpy import load_file
+from test_export import ROBOT
 
 
 def evaluate(graph, tensors):
@@ -41,7 +48,7 @@ def test_a_vla_chunk_in_onnxs_evaluator_is_near_f32():
     tensors |= dict.fromkeys(["order", "positions", "slot_tokens", "token_slots"], tokens)
     tensors |= {"prefix_keys": np.float32([length]), "expert_keys": np.float32([length + 50])}
 
-    for graph in ("vision", "prefix0", "prefix15", "prefix16", "rope"):
+    for graph in ("vision", "prefix0", "prefix15", "prefix16", "rows"):
         evaluate(f"bundle/{graph}.onnx", tensors)
     assert tensors["keys17"].dtype.name == "bfloat16"
     for step in range(10):
@@ -80,3 +87,17 @@ def test_a_rounded_intact_passes_its_check_unless_the_model_is_too_sensitive():
     # PyTorch's own bf16 moves this checkpoint's plan by 8%.
     assert export(VECTORS / "checkpoint", "tiny", "--precision", "bf16") == 0
     assert "differs from PyTorch's" in infer(round_as_bf16(Path("tiny")), case_for(Path("tiny")), status=2)
+
+
+@pytest.mark.all
+def test_a_trained_vla_keeps_to_the_arms_limit_and_random_weights_do_not():
+    chanter("trials", "language.toml", "--out", "demos", *sets({"trials.layouts": 3}))
+    dataset = load_episodes(Path("demos"), None, partial(shrink, size=32))
+    export_vla(train(dataset, Recipe(32, 200, 8, 0, "cpu"), guided=True), Path("trained"), "bf16")
+    check = infer(round_as_bf16(Path("trained")), case_for(Path("trained")))["check"]
+    assert 1e-5 < check["joint_rad"] < np.radians(1.15) and 0 < check["gripper_m"] < 0.0028
+
+    # Its actions span many radians, so an error of 1% is over two degrees.
+    Path("robot.toml").write_text(ROBOT.replace("delta", "absolute"))
+    assert export(VLA_VECTORS / "checkpoint", "random", "--precision", "bf16", "--robot", "robot.toml") == 0
+    assert "the limit is 1.1459 degrees" in infer(round_as_bf16(Path("random")), vla_case(), status=2)

@@ -30,6 +30,16 @@ void check_stream(const Graph& graph, Stream stream) {
     if (!device().own_streams.count(stream)) log_line(format("HAZARD graph %d replayed on another stream", graph.id));
 }
 
+// CUDA's layer normalisation finds a row's scale and bias by one offset, so it needs them in one shape, which the CPU's
+// does not. For other shapes the provider passes -1 as the rule for that offset, and the kernel reads the wrong rows.
+void check_kernel_arguments(const std::string& name, void** arguments) {
+    constexpr int ROWS = 4, BROADCAST = 9;
+    if (name.find("cuApplyLayerNorm") == std::string::npos) return;
+    if (*static_cast<int*>(arguments[BROADCAST]) == -1 && *static_cast<int*>(arguments[ROWS]) > 1) {
+        log_line("HAZARD broadcast: a layer normalisation's scale and bias differ in shape");
+    }
+}
+
 // A replay must not write over what the host put on the device after the capture. A node that writes exactly that
 // range is taken to be filling its own output. Each host write is reported once.
 void check_overwrite(const Graph& graph, const Work& node) {

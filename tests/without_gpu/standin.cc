@@ -40,20 +40,20 @@ int __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_bytes, St
     return cudaSuccess;
 }
 
-int __cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**, size_t, Stream stream) {
-    return issue_kernel(stream, function, grid, block);
+int __cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** arguments, size_t, Stream stream) {
+    return issue_kernel(stream, function, grid, block, arguments);
 }
 
-int cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**, size_t, Stream stream) {
-    return issue_kernel(stream, function, grid, block);
+int cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** arguments, size_t, Stream stream) {
+    return issue_kernel(stream, function, grid, block, arguments);
 }
 
-int cudaLaunchCooperativeKernel(const void* function, dim3 grid, dim3 block, void**, size_t, Stream stream) {
-    return issue_kernel(stream, function, grid, block);
+int cudaLaunchCooperativeKernel(const void* function, dim3 grid, dim3 block, void** arguments, size_t, Stream stream) {
+    return issue_kernel(stream, function, grid, block, arguments);
 }
 
-int cudaLaunchKernelExC(const cudaLaunchConfig_t* launch, const void* function) {
-    return issue_kernel(launch->stream, function, launch->gridDim, launch->blockDim);
+int cudaLaunchKernelExC(const cudaLaunchConfig_t* launch, const void* function, void** arguments) {
+    return issue_kernel(launch->stream, function, launch->gridDim, launch->blockDim, arguments);
 }
 
 int cudaLaunchHostFunc(Stream, void (*function)(void*), void* argument) {

@@ -79,8 +79,9 @@ char* take_scratch(size_t bytes) {
     return scratch.extract(fitting).key();
 }
 
-int issue_kernel(Stream stream, const void* function, dim3 grid, dim3 block) {
+int issue_kernel(Stream stream, const void* function, dim3 grid, dim3 block, void** arguments) {
     auto held = lock();
+    check_kernel_arguments(device().kernel_names[function], arguments);
     auto size = format("kernel %ld %u ", long{grid.x} * grid.y * grid.z, block.x * block.y * block.z);
     return issue(stream, {size + device().kernel_names[function]});
 }

@@ -10,7 +10,7 @@ from typing import Any, Never, TypeVar
 
 from .errors import BadInput
 
-NUMBER = (int, float)
+NUMBER = (float, int)
 KINDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false", dict: "a table", list: "a list"}
 
 Value = TypeVar("Value")

@@ -34,8 +34,14 @@ pub(super) fn whole_chunk(
 }
 
 /// A bundle of format 1 has no chunk to compare with. It has one short input for each graph.
-pub(super) fn graph_by_graph(graphs: &Rc<Graphs>, bundle: &Bundle, check: &mut Check) -> Result<(), PolicyError> {
-    bundle.graphs().try_for_each(|graph| one_graph(graphs, bundle, graph, check))
+pub(super) fn graph_by_graph(
+    graphs: &Rc<Graphs>,
+    bundle: &Bundle,
+    branches: usize,
+    check: &mut Check,
+) -> Result<(), PolicyError> {
+    let is_used = |graph: &&str| branches == 2 || !["contrast", "project"].contains(graph);
+    bundle.graphs().filter(is_used).try_for_each(|graph| one_graph(graphs, bundle, graph, check))
 }
 
 pub(super) fn one_graph(

@@ -80,7 +80,7 @@ impl Vla {
             let (schedule, preprocessors) = (network.schedule(settings.clone())?, bundle.manifest().preprocessors());
             let mut model = Self { schedule, network, preprocessors };
             if bundle.manifest().format == 1 {
-                check::graph_by_graph(graphs, bundle, check)?;
+                check::graph_by_graph(graphs, bundle, packing.branches, check)?;
                 model.warm_up()?;
             } else {
                 check::whole_chunk(&mut model.network, check, robot)?;

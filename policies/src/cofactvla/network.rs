@@ -39,8 +39,8 @@ pub(super) struct Network {
     prefix: Vec<Option<Rc<Call>>>,
     /// `contrast` and `project`, if there are two branches.
     ccr: Option<[Rc<Call>; 2]>,
-    /// The rotations of the action rows, which are the same at every step. In format 1 the expert makes its own.
-    rope: Option<Rc<Call>>,
+    /// What the expert needs to know of its rows at every step. In format 1 it works that out for itself.
+    rows: Option<Rc<Call>>,
     expert: Rc<Call>,
     pub workspace: Workspace,
     graphs: Rc<Graphs>,
@@ -54,17 +54,18 @@ impl Network {
         packing: Packing,
     ) -> Result<Self, PolicyError> {
         let (manifest, mut workspace) = (bundle.cofactvla()?.clone(), Workspace::new(graphs, packing.sizes()));
-        let vision = workspace.bind("vision")?;
-        let prefix = (0..manifest.sizes.depth).map(|layer| format!("prefix{layer}"));
-        let prefix = prefix.map(|graph| bundle.has(&graph).then(|| workspace.bind(&graph)).transpose());
-        let prefix = prefix.collect::<Result<_, _>>()?;
+        // These come first because TensorRT refuses those of format 1, and the others take it minutes to build.
         let ccr = match packing.branches {
             1 => None,
             _ => Some([workspace.bind("contrast")?, workspace.bind("project")?]),
         };
-        let rope = bundle.has("rope").then(|| workspace.bind("rope")).transpose()?;
+        let vision = workspace.bind("vision")?;
+        let prefix = (0..manifest.sizes.depth).map(|layer| format!("prefix{layer}"));
+        let prefix = prefix.map(|graph| bundle.has(&graph).then(|| workspace.bind(&graph)).transpose());
+        let prefix = prefix.collect::<Result<_, _>>()?;
+        let rows = bundle.has("rows").then(|| workspace.bind("rows")).transpose()?;
         let expert = workspace.bind("expert")?;
-        Ok(Self { manifest, packing, vocabulary, vision, prefix, ccr, rope, expert, workspace, graphs: graphs.clone() })
+        Ok(Self { manifest, packing, vocabulary, vision, prefix, ccr, rows, expert, workspace, graphs: graphs.clone() })
     }
 
     pub fn schedule(&self, settings: Settings) -> Result<Schedule, PolicyError> {
@@ -91,8 +92,8 @@ impl Network {
         stages::begin(stages::Stage::Encode);
         let ccr_eigenvalues = self.run_prefix(&schedule.settings)?;
         stages::begin(stages::Stage::Plan);
-        if let Some(rope) = &self.rope {
-            rope.run()?;
+        if let Some(rows) = &self.rows {
+            rows.run()?;
         }
         let (mut sample, mut cosines) = (noise, Vec::new());
         for step in 0..schedule.settings.steps {

@@ -8,8 +8,8 @@ use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
 
 use super::{Call, Graphs, Provider};
-use crate::RobotConvention;
 use crate::tensors::floats;
+use crate::{Precision, RobotConvention};
 
 /// Holds inputs, and PyTorch's results for them.
 const FILE: &str = "check.safetensors";
@@ -53,13 +53,15 @@ pub struct Check {
     file: Cow<'static, [u8]>,
     tolerance: f32,
     is_on_gpu: bool,
+    precision: Precision,
     pub difference: Difference,
 }
 
 impl Check {
     pub(super) fn new(graphs: &Graphs) -> Result<Self, PolicyError> {
         let (file, tolerance) = (graphs.bundle.read(FILE)?, graphs.bundle.manifest().check_tolerance);
-        Ok(Self { file, tolerance, is_on_gpu: graphs.provider != Provider::Cpu, difference: Difference::default() })
+        let (is_on_gpu, precision) = (graphs.provider != Provider::Cpu, graphs.bundle.manifest().precision);
+        Ok(Self { file, tolerance, is_on_gpu, precision, difference: Difference::default() })
     }
 
     /// Whether to run on other inputs first. That proves that a captured graph reads the new ones.
@@ -105,7 +107,7 @@ impl Check {
         let (error, size) = self.measure(what, found, expected)?;
         let allowed = self.tolerance * size;
         if error > allowed {
-            return Err(format!("{what} differs from PyTorch's by {error:.1e} (limit {allowed:.1e})").into());
+            return Err(self.too_far(format!("{what} differs from PyTorch's by {error:.1e} (limit {allowed:.1e})")));
         }
         Ok(())
     }
@@ -120,6 +122,15 @@ impl Check {
         let error = errors.fold(0.0, f32::max);
         self.difference.share = self.difference.share.max(error / size);
         Ok((error, size))
+    }
+
+    fn too_far(&self, finding: String) -> PolicyError {
+        match self.precision {
+            Precision::F32 => finding.into(),
+            Precision::Bf16 => {
+                format!("{finding}; the model may be too sensitive for bf16, and f32 runs on a GPU too").into()
+            }
+        }
     }
 
     /// Compares the poses that two chunks of finite actions, in the checkpoint's units, lead the arm through.
@@ -138,7 +149,9 @@ impl Check {
         let tolerance = f64::from(self.tolerance);
         let allowed = ArmDifference { joint_rad: tolerance * JOINT_TRAVEL, gripper_m: tolerance * GRIPPER_TRAVEL };
         if apart.joint_rad > allowed.joint_rad || apart.gripper_m > allowed.gripper_m {
-            return Err(format!("a chunk differs from PyTorch's in f32 by {apart}, and the limit is {allowed}").into());
+            return Err(
+                self.too_far(format!("a chunk differs from PyTorch's in f32 by {apart}, and the limit is {allowed}"))
+            );
         }
         self.difference.on_arm = Some(apart);
         Ok(())

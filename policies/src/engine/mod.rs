@@ -99,7 +99,7 @@ impl Placed {
             if provider == Provider::Cpu && bundle.manifest().precision == Precision::Bf16 {
                 let why = explain(&passed_over).map(|why| format!(", but it cannot run on {why}")).unwrap_or_default();
                 let problem =
-                    format!("it is bf16, which needs a GPU{why}. For the CPU, export it with --precision f32");
+                    format!("it is bf16, which needs a GPU{why}. Export it with --precision f32, which runs anywhere");
                 return Err(bundle.error(problem));
             }
             let attempt = Graphs::new(library, bundle, provider, options.threads).and_then(|graphs| {
@@ -142,11 +142,10 @@ fn failure(bundle: &Bundle, provider: Provider, error: PolicyError, advice: &str
         Err(error) if provider == Provider::Cpu => {
             bundle.error(format!("{}. Export the bundle again", one_line(&error)))
         }
-        Err(error) => {
-            let error = one_line(&error);
-            let is_bf16 = bundle.manifest().precision == Precision::Bf16;
-            let rounding = if is_bf16 { ". If the model is too sensitive for bf16, export it in f32" } else { "" };
-            LoadError::Machine(format!("provider {provider} cannot run {}: {error}. {advice}{rounding}", bundle.name()))
-        }
+        Err(error) => LoadError::Machine(format!(
+            "provider {provider} cannot run {}: {}. {advice}",
+            bundle.name(),
+            one_line(&error)
+        )),
     }
 }

@@ -68,7 +68,7 @@ impl Provider {
                     .with_engine_cache(true)
                     .with_engine_cache_path(cache.display())
                     .with_timing_cache(true)
-                    .with_timing_cache_path(cache.display());
+                    .with_timing_cache_path(cache.parent().expect("it is inside the machine's folder").display());
                 // SAFETY: the stream is dropped after its sessions.
                 unsafe { tensorrt.with_compute_stream(stream) }.build()
             } else {
@@ -84,7 +84,8 @@ impl Provider {
 }
 
 /// TensorRT's own key leaves out the weights, so two fine-tunes could share an engine and one would run as the
-/// other. Each model at each set of sizes therefore gets a folder of its own.
+/// other. Each model at each set of sizes therefore gets a folder of its own. The folder above is this GPU's and
+/// these versions', and holds the kernels' timings, which shorten later builds.
 fn engine_cache(library: &Library, model: &[u8], sizes: &Sizes) -> Result<PathBuf, Box<dyn Error>> {
     let gpus = fs::read_dir("/proc/driver/nvidia/gpus").into_iter().flatten().flatten();
     let descriptions = gpus.map(|gpu| gpu.path().join("information")).chain(["/proc/driver/nvidia/version".into()]);
@@ -106,8 +107,11 @@ fn prepare_cache(folder: &Path) -> io::Result<()> {
     fs::create_dir_all(folder)
 }
 
-fn cache_key(model: &[u8], sizes: &Sizes, hardware: &str, software: &str) -> String {
-    sha256(format!("{}\n{sizes:?}\n{hardware}\n{software}", sha256(model)).as_bytes())
+fn cache_key(model: &[u8], sizes: &Sizes, hardware: &str, software: &str) -> PathBuf {
+    [format!("{hardware}\n{software}"), format!("{}\n{sizes:?}", sha256(model))]
+        .map(|text| sha256(text.as_bytes()))
+        .iter()
+        .collect()
 }
 
 #[cfg(test)]

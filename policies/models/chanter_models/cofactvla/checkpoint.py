@@ -60,6 +60,11 @@ def read(folder: Path, tokenizer: Path | None, cameras: list[str] | None, paddin
         if config.get(feature):
             raise BadInput(f"{path} has {feature} on, which Chanter does not run. Save a policy without it")
     require_shape(config, CONFIG, path, AS_SAVED)
+    periods = (config.get("min_period", PERIODS[0]), config.get("max_period", PERIODS[1]))
+    if min(config["chunk_size"], *periods) <= 0:
+        raise BadInput(
+            f"{path} has chunk_size {config['chunk_size']} and periods {periods}, which must be above 0. {AS_SAVED}"
+        )
     old_padding = has_old_padding(config, path, padding)
 
     weights, processors = StoredWeights(folder / "model.safetensors"), Processors(folder)
@@ -90,7 +95,7 @@ def read(folder: Path, tokenizer: Path | None, cameras: list[str] | None, paddin
         relative=relative,
         source={"found": method.name, "checkpoint": folder.resolve().name},
         robot=convention_of(config.get("action_feature_names")),
-        periods=(config.get("min_period", PERIODS[0]), config.get("max_period", PERIODS[1])),
+        periods=periods,
         image_margin=-3.0 if old_padding else -1.0,
         prompt_states=config.get("max_state_dim", 32) if old_padding else 0,
     )
@@ -151,8 +156,10 @@ def views(config: dict[str, Any], processors: Processors, inputs: Normaliser, ch
         key for key, kind in config["input_features"].items() if kind["type"] == "VISUAL" and "empty_camera" not in key
     ]
     names = {key: renamed.get(key, key).removeprefix(IMAGES) for key in keys}
-    if not keys or set(chosen or []) - set(names.values()):
-        raise BadInput(f"the checkpoint has the cameras {list(names.values())}, not {chosen or 'any'}")
+    if not keys:
+        raise BadInput(f"the checkpoint's input_features name no camera. {AS_SAVED}")
+    if set(chosen or []) - set(names.values()):
+        raise BadInput(f"the checkpoint has the cameras {list(names.values())}, not {chosen}. Choose among them")
     if chosen:
         return [name for name in names.values() if name in chosen]
     measured = {statistic.rpartition(".")[0] for statistic in inputs.statistics}

@@ -47,6 +47,22 @@ class ExpertNetwork(OnnxNetwork):
         factors = self.constant(torch.tensor([[self.filled**0.5], [1.0], [HUGE_EPSILON**0.5]]))
         return self.op("Pad", parts * factors, [0, 0, 0, 0, 0, SPARE]).reshape(-1)
 
+    def gate_indices(self, positions: Node) -> Node:
+        """For each branch and row, where each gate that is used lies among the parts of a modulation."""
+        gates = torch.arange(2 * self.sizes.depth) * 3.0 + 2
+        return (self.op("Unsqueeze", positions, [-1]) * 0.0 + self.constant(gates)).to(torch.int64)
+
+    def with_gates_by_row(self, modulation: Node, gate_indices: Node) -> Sequence[Node]:
+        """The parts of a modulation, with a copy of each gate for each row.
+
+        CUDA's layer normalisation needs its scale and its bias in one shape. Given two, it reads the wrong rows and
+        reports no error. In `gated_sum` these are the gate and the residual stream.
+        """
+        parts, count, width = list(self.modulations(modulation)), 2 * self.sizes.depth, padded_width(self.sizes)
+        gates = self.op("Gather", modulation.reshape(-1, width), gate_indices).reshape(0, 0, -1)
+        parts[2 : 3 * count : 3] = self.split(gates, [width] * count)
+        return parts
+
     def rms_norm(self, x: Node, scale: Node, epsilon: float = NORM_EPSILON) -> Node:
         return super().rms_norm(x, scale, epsilon * self.filled)
 

@@ -16,8 +16,14 @@ from .policy import Policy
 MAX_GRAPH_BYTES = 1_900_000_000
 CACHE = ("keys", "values")
 ROPE = ("cosines", "sines")
-# The host never reads or writes these, so they are in the bundle's precision. All others are f32.
-ON_DEVICE = (*CACHE, *ROPE, "modulation")
+INDICES = ("gate_indices", "key_counts")
+
+
+def type_of(kind: str, precision: torch.dtype) -> torch.dtype:
+    """Whatever the host reads or writes is f32."""
+    if kind in INDICES:
+        return torch.int64
+    return precision if kind in (*CACHE, *ROPE, "modulation") else torch.float32
 
 
 @dataclass
@@ -32,7 +38,7 @@ class Graph:
     def serialise(self, policy: Policy, precision: torch.dtype) -> Serialised:
         def declared(tensor: str) -> tuple[Dimensions, torch.dtype]:
             kind = tensor.removeprefix("projected_").rstrip("0123456789")
-            return shapes(policy)[kind], precision if kind in ON_DEVICE else torch.float32
+            return shapes(policy)[kind], type_of(kind, precision)
 
         network = self.network(policy.sizes, policy.weights, precision)
         results = self.run(network, *(network.input(name, *declared(name)) for name in self.inputs))
@@ -51,11 +57,12 @@ def shapes(policy: Policy) -> dict[str, Dimensions]:
         "hidden": [1, "tokens", sizes.width],
         "slot_tokens": ["branches", "span"],
         "row_positions": ["branches", policy.rows],
+        "gate_indices": ["branches", policy.rows, 2 * sizes.depth],
         "time": [1, sizes.expert_width],
         "modulation": [3 * len(sizes.expert_norms()) * padded_width(sizes)],
     }
     known |= {name: [1, "tokens"] for name in ("order", "positions", "token_slots")}
-    known |= {name: ["branches"] for name in ("prefix_keys", "expert_keys")}
+    known |= {name: ["branches"] for name in ("prefix_keys", "expert_keys", "key_counts")}
     known |= {name: ["branches", policy.rows, sizes.columns] for name in ("actions", "velocity")}
     known |= {name: [sizes.head_width, 2 * sizes.head_width] for name in ("contrasts", "projectors")}
     known |= {name: ["branches", policy.rows * (sizes.heads + 2), sizes.head_width // 2] for name in ROPE}
@@ -83,8 +90,8 @@ def cut(policy: Policy, bytes_per_weight: int) -> Iterator[Graph]:
     yield Graph("contrast", [*CACHE], ["contrasts"], partial(contrast, len(policy.cameras) * sizes.patches))
     yield Graph("project", ["projectors", *CACHE], [f"projected_{part}" for part in CACHE], project)
     yield Graph("time", ["time"], ["modulation"], lambda network, time: [network.modulation(time)], ExpertNetwork)
-    yield Graph("rope", ["row_positions"], [*ROPE], lambda network, rows: [*network.rope(rows)], ExpertNetwork)
-    inputs = ["actions", "modulation", *ROPE, "expert_keys", *caches(range(sizes.depth))]
+    yield Graph("rows", ["row_positions", "expert_keys"], [*ROPE, *INDICES], rows, ExpertNetwork)
+    inputs = ["actions", "modulation", *ROPE, *INDICES, *caches(range(sizes.depth))]
     yield Graph("expert", inputs, ["velocity"], expert, ExpertNetwork)
 
 
@@ -121,7 +128,13 @@ def project(network: OnnxNetwork, projectors: Node, *cache: Node) -> list[Node]:
     return [network.op("MatMul", features.to(), projector) for features, projector in pairs]
 
 
-def expert(network: OnnxNetwork, *inputs: Node) -> list[Node]:
-    actions, modulation, cosines, sines, key_counts, *cache = inputs
+def rows(network: ExpertNetwork, positions: Node, key_counts: Node) -> list[Node]:
+    """What the expert needs to know of its rows, which is the same at every step."""
+    return [*network.rope(positions), network.gate_indices(positions), key_counts]
+
+
+def expert(network: ExpertNetwork, *inputs: Node) -> list[Node]:
+    actions, modulation, cosines, sines, gate_indices, key_counts, *cache = inputs
     by_layer = list(zip(cache[::2], cache[1::2], strict=True))
-    return [network.velocity(actions, by_layer, modulation, (cosines, sines), Branches(key_counts))]
+    modulations = network.with_gates_by_row(modulation, gate_indices)
+    return [network.velocity(actions, by_layer, modulations, (cosines, sines), Branches(key_counts))]

@@ -136,7 +136,7 @@ class Learner(nn.Module):
         velocity = network.velocity(
             noisy,
             [(again(keys), again(values)) for keys, values in caches],
-            network.modulation(embed_times(times, self.sizes.expert_width, PERIODS)),
+            network.modulations(network.modulation(embed_times(times, self.sizes.expert_width, PERIODS))),
             rope,
             network.mask(row_groups, row_groups, again(groups)),
         )

@@ -111,6 +111,10 @@ class Network(ABC, Generic[T, Scope]):
         ones = [one for _ in norms for one in (1.0, 0.0, 0.0) for _ in range(self.sizes.expert_width)]
         return self.joined_linear(condition, *(f"{norm}.dense" for norm in norms)) + self.row(ones)
 
+    def modulations(self, modulation: T) -> Sequence[T]:
+        """Each scale, shift and gate by itself."""
+        return self.parts(modulation, 3 * len(self.sizes.expert_norms()))
+
     def rotated_projections(self, x: T, rope: tuple[T, T], *names: str) -> Sequence[T]:
         """Queries, keys and values."""
         queries, keys, values = self.linears(x, *names)
@@ -119,8 +123,9 @@ class Network(ABC, Generic[T, Scope]):
     def gated_sum(self, x: T, gate: T, change: T) -> T:
         return x + change * gate
 
-    def velocity(self, actions: T, caches: Sequence[tuple[T, T]], modulation: T, rope: tuple[T, T], scope: Scope) -> T:
-        modulations = self.parts(modulation, 3 * len(self.sizes.expert_norms()))
+    def velocity(
+        self, actions: T, caches: Sequence[tuple[T, T]], modulations: Sequence[T], rope: tuple[T, T], scope: Scope
+    ) -> T:
         norms = zip(*(modulations[part::3] for part in range(3)), strict=True)
         x = self.linear(actions, "action_in_proj")
         for index, (prefix_keys, prefix_values) in enumerate(caches):

@@ -89,10 +89,10 @@ def denoise(network: TorchNetwork, policy: Policy, branches: list[Caches], sampl
     steps, scale = policy.method.num_inference_steps, policy.method.opg_scale
     for step in range(steps):
         time = embed_times(torch.tensor([1 - step / steps]), policy.sizes.expert_width, policy.periods)
-        modulation, velocities = network.modulation(time), []
+        modulations, velocities = network.modulations(network.modulation(time)), []
         for caches in branches:
             rope = network.rope(len(caches[0][0]) + torch.arange(policy.rows))
-            velocities.append(network.velocity(sample, caches, modulation, rope, torch.zeros(1, 1)))
+            velocities.append(network.velocity(sample, caches, modulations, rope, torch.zeros(1, 1)))
         velocity = velocities[0]
         if len(velocities) == 2:
             velocity = guide(velocity, velocities[1], scale if scale > 1 else PAPER_SCALE)

@@ -67,7 +67,7 @@ def roll_out(predictor: FoldedPredictor, latent: Tensor, candidates: Tensor) -> 
         if step == 0:
             # The first latent needs a row for each candidate, and the graph does not know how many they are.
             tokens = tokens + 0 * embedded[:, :1]
-        for index, parts in enumerate(predictor.steerings(embedded)):
+        for index, parts in enumerate(predictor.steerings(embedded[None])):
             layer = predictor.layers[index]
             for start, normed in zip(starts, layer.attention_input(tokens, parts).unbind(), strict=True):
                 seen[start][index].append(normed)
