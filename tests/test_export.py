@@ -8,8 +8,13 @@ import numpy as np
 import pytest
 import torch
 from chanter_models.intact.checkpoint import load_checkpoint
+from chanter_models.intact.encoders import Vit
+from chanter_models.intact.export import TrainedPolicy
+from chanter_models.intact.export import export as export_intact
+from chanter_models.intact.network import Sizes, WorldModel
 from chanter_models.preprocessing import standardise
-from harness import VECTORS, chanter, export, result, sets
+from common import case_for
+from harness import VECTORS, chanter, export, infer, result, sets
 from PIL import Image
 
 STATISTICS = json.loads((VECTORS / "checkpoint/action_stats.json").read_text())
@@ -138,3 +143,20 @@ def test_a_bundle_moves_no_arm_until_its_units_are_stated(tiny_bundle):
 def test_a_bad_case_is_explained(tiny_bundle, change, words):
     Path("case.json").write_text(json.dumps({"images": {"pixels": "a.png"}, "goal": {"pixels": "a.png"}} | change))
     assert words in chanter("infer", tiny_bundle, "case.json", status=2).stderr
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_folded_graphs_are_the_model_for_any_window_horizon_and_width(seed):
+    """Loading compares each graph with the model's own layers. With its spare channels, a latent of 35 is as wide as
+    the tracer's free size."""
+    random = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    latent, cameras, window = [35, 16][seed % 2], ["a", "b"][: 1 + seed // 3], [1, 2, 4][seed % 3]
+    sizes = Sizes(8 * len(cameras), latent, 24, 24, 35, 9, window, 2, 2, 8, 24, 24, int(random.integers(1, 4)))
+    model = WorldModel(Vit(32, 16, 8, 2, 2, 16), sizes, residual=bool(random.integers(2)))
+    for weights in model.parameters():
+        weights.data += 0.1 * torch.randn_like(weights)
+    choices = {"waypoints": bool(random.integers(2)), "lagged_history": bool(random.integers(2))}
+    policy = TrainedPolicy(cameras, 32, STATISTICS, {}, None, int(random.integers(1, 8)), model=model, **choices)
+    export_intact(policy, Path("bundle"))
+    assert infer("bundle", case_for(Path("bundle")) | {"planner": "guarded", "samples": 5})["check"]["share"] < 1e-4

@@ -103,7 +103,10 @@ class Tracer(TorchFunctionMode):
         return self.graph.constant(values.to(dtype))
 
     def value_of(self, item: Operand) -> str:
-        return item if isinstance(item, str) else str(self.values.get(item, "")) if isinstance(item, Tensor) else ""
+        """Its name in the graph, which is empty for a constant."""
+        if isinstance(item, str):
+            return item
+        return str(self.values[item]) if self.is_traced(item) else ""
 
     def cast(self, value: str, dtype: torch.dtype) -> str:
         return self.graph.node("Cast", [value], to=TYPES[dtype])[0]
@@ -141,7 +144,9 @@ class Tracer(TorchFunctionMode):
         if tuple(old) == tuple(new):
             return value
         source = self.before_reshaping.get(value, value)
-        made = self.op("Reshape", source, [-1 if self.has_free_size and size % FREE == 0 else size for size in new])
+        # The free size comes before the channels, which may also be a multiple of it by chance.
+        free = next((axis for axis, size in enumerate(new) if self.has_free_size and size % FREE == 0), None)
+        made = self.op("Reshape", source, [-1 if axis == free else size for axis, size in enumerate(new)])
         self.before_reshaping[made] = source
         return made
 

@@ -35,10 +35,8 @@ class FoldedVitLayer:
 class FoldedEncoder:
     def __init__(self, model: WorldModel) -> None:
         self.encoder = model.encoder
-        self.up, self.down = (
-            first_layer(model.projector).with_spare(),
-            Affine.of(model.projector.down).after_spare(F.gelu),
-        )
+        self.up = first_layer(model.projector).with_spare()
+        self.down = Affine.of(model.projector.down).after_spare(F.gelu)
         is_vit = isinstance(model.encoder, Vit)
         self.layers = [FoldedVitLayer(layer) for layer in model.encoder.modules() if isinstance(layer, VitLayer)]
         self.features: Callable[[Tensor], Tensor] = self.class_tokens if is_vit else model.encoder
