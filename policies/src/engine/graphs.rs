@@ -27,6 +27,8 @@ pub type Sizes = BTreeMap<&'static str, usize>;
 
 pub(super) type SharedTensor = Rc<RefCell<Tensor>>;
 
+type ByGraphAndSizes<T> = RefCell<HashMap<(String, Sizes), Rc<T>>>;
+
 /// How often a graph will be run.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Use {
@@ -53,8 +55,8 @@ impl Call {
 }
 
 pub struct Graphs {
-    calls: RefCell<HashMap<(String, Sizes), Rc<Call>>>,
-    sessions: RefCell<HashMap<(String, Sizes), Rc<RefCell<Session>>>>,
+    calls: ByGraphAndSizes<Call>,
+    sessions: ByGraphAndSizes<RefCell<Session>>,
     tensors: RefCell<HashMap<(String, Vec<i64>), SharedTensor>>,
     stream: Option<Rc<Stream>>,
     library: &'static Library,
