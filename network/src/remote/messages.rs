@@ -90,8 +90,12 @@ pub fn pack(message: &impl Serialize, attachments: Vec<Vec<u8>>) -> Result<ZByte
         .ok_or("a message is over 64 MB. Use smaller or fewer images".into())
 }
 
-/// The message, and a way to read so many of the bytes that follow it.
-pub fn unpack<T: for<'a> Deserialize<'a>>(bytes: &ZBytes) -> Result<(T, impl FnMut(u64) -> Option<Vec<u8>>), String> {
+/// Reads the next so many of the bytes that follow a message, if there are as many.
+pub trait Attachments: FnMut(u64) -> Option<Vec<u8>> {}
+
+impl<F: FnMut(u64) -> Option<Vec<u8>>> Attachments for F {}
+
+pub fn unpack<T: for<'a> Deserialize<'a>>(bytes: &ZBytes) -> Result<(T, impl Attachments), String> {
     let mut reader = bytes.reader();
     let mut take = move |count: u64| {
         let mut taken = Vec::with_capacity(Some(count as usize).filter(|count| *count <= reader.remaining())?);
@@ -139,11 +143,7 @@ impl Question {
     }
 
     /// `None` if it is damaged. `last_goal` is replaced if this brings one.
-    pub fn into_request(
-        self,
-        mut take: impl FnMut(u64) -> Option<Vec<u8>>,
-        last_goal: &mut Arc<Goal>,
-    ) -> Option<Request> {
+    pub fn into_request(self, mut take: impl Attachments, last_goal: &mut Arc<Goal>) -> Option<Request> {
         let frames = self.frames.into_iter().map(|FrameHeader { recipe, size: [width, height], bytes }| {
             Some(without_pixels(ReducedImage { recipe, width, height, bytes: take(bytes)? }))
         });
