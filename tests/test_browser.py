@@ -18,12 +18,13 @@ def page():
     from playwright.sync_api import sync_playwright
 
     quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
+    folders = ["x86_64-linux-gnu", "x86_64-linux-gnu/pulseaudio", "chromium"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=LIBRARIES / "chromium/chromium-headless-shell",
             args=[f"--disable-{feature}" for feature in quiet],
             chromium_sandbox=os.geteuid() != 0,
-            env=os.environ | {"LD_LIBRARY_PATH": f"{LIBRARIES}/x86_64-linux-gnu:{LIBRARIES}/chromium"},
+            env=os.environ | {"LD_LIBRARY_PATH": ":".join(str(LIBRARIES / folder) for folder in folders)},
         )
         page = browser.new_page()
         page.set_default_timeout(60_000)
