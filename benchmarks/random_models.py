@@ -1,7 +1,7 @@
 """The papers' models with random weights, made from PyTorch and this repository alone."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections import UserDict
 from dataclasses import replace
 
 import torch
@@ -50,27 +50,19 @@ INTACT = Sizes(
 )
 
 
-class RandomWeights(Mapping[str, Tensor]):
+class RandomWeights(UserDict[str, Tensor]):
     """Stored in bf16, as a fine-tuned pi0.5 is, and read as f32."""
 
     def __init__(self, sizes: VlaSizes) -> None:
-        random, self.stored = torch.Generator().manual_seed(0), dict[str, Tensor]()
+        super().__init__()
+        random = torch.Generator().manual_seed(0)
         for name, shape in sizes.tensors().items():
             spread = (3 / math.prod(shape[1:])) ** 0.5 if len(shape) > 1 else 0.2
             is_gain = name.startswith("vision") and "norm" in name and name.endswith("weight")
-            self.stored[name] = torch.empty(shape).uniform_(-spread, spread, generator=random).add_(is_gain).bfloat16()
+            self[name] = torch.empty(shape).uniform_(-spread, spread, generator=random).add_(is_gain).bfloat16()
 
     def __getitem__(self, name: str) -> Tensor:
-        return self.stored[name].float()
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.stored
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.stored)
-
-    def __len__(self) -> int:
-        return len(self.stored)
+        return self.data[name].float()
 
 
 def cofactvla(sizes: VlaSizes = PI05) -> Policy:
