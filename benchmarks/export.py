@@ -54,7 +54,7 @@ def lerobot_seconds(episodes: Path, ours: Path, root: Path, **options: object) -
     dataset = datasets.LeRobotDataset.create("local/benchmark", 10, features, root, **options)
     for path in sorted(episodes.iterdir()):
         opened = time.monotonic()
-        episode = read_episode(path, Dataset([], 0, []), lambda image: image)
+        [episode] = read_episode(path, Dataset([], 0, []), lambda image: image)
         reading += time.monotonic() - opened
         for row in zip(np.roll(episode.executed, -1, 0), episode.measured, *episode.images, strict=True):
             dataset.add_frame({**dict(zip(keys, row, strict=True)), "task": episode.instruction})

@@ -1,27 +1,14 @@
-//! The `chanter` binary: one module for each command, the launch file, and the only place where the parts meet.
+//! The `chanter` program: flags, prompts, printing, signals and exit codes. The work is `chanter_station`'s.
 
-mod attempt;
-mod audience;
-mod blinding;
-mod claim;
 mod commands;
-mod desk;
-mod images;
-mod keyboard;
-mod launch;
-mod memory;
-mod monitor;
+mod flags;
 mod output;
-mod panel;
-mod policy;
-mod remote;
-mod rig;
-mod session;
-mod sinks;
-mod tap;
+mod signals;
 mod terminal;
 
+use chanter_input::BadInput;
 use chanter_policies::LoadError;
+use chanter_station::Error;
 use clap::Parser;
 
 /// Runs learned policies on an AgileX PiPER, and measures how they hold up out of distribution.
@@ -36,26 +23,24 @@ struct Arguments {
     json: bool,
 }
 
-/// A mistake in what the user gave us, as opposed to something that went wrong.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct BadInput(pub String);
-
 fn main() {
     // SAFETY: no other thread has been started.
-    unsafe {
-        chanter_policies::engine::prepare_process();
-        chanter_network::prepare_process();
-    }
+    unsafe { chanter_station::prepare_process() };
     let arguments = Arguments::parse();
     terminal::start_logging();
 
     let Err(error) = arguments.command.run(output::Output { json: arguments.json }) else { exit(0) };
     terminal::say(format_args!("error: {error:#}"));
-    let is_input = error.is::<BadInput>()
-        || matches!(error.downcast_ref(), Some(LoadError::Bundle { .. }))
-        || matches!(error.downcast_ref(), Some(chanter_episodes::Error::Input(_)));
-    exit(if is_input { 2 } else { 1 })
+    exit(if is_bad_input(error) { 2 } else { 1 })
+}
+
+fn is_bad_input(error: anyhow::Error) -> bool {
+    let typed = error
+        .downcast::<Error>()
+        .or_else(|error| error.downcast::<BadInput>().map(Error::from))
+        .or_else(|error| error.downcast::<LoadError>().map(Error::from))
+        .or_else(|error| error.downcast::<chanter_episodes::Error>().map(Error::from));
+    typed.is_ok_and(|error| error.is_bad_input())
 }
 
 /// Skips the native libraries' destructors, which can hang or crash while a stuck camera or model has a thread.

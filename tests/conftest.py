@@ -3,6 +3,7 @@ import gc
 import json
 import os
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -13,6 +14,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_OFFLINE"] = "1"
 # ONNX Runtime is installed on first use, as for a user, but inside the build folder.
 os.environ["XDG_DATA_HOME"] = str(TARGET / "test-data")
 os.environ.pop("ORT_DYLIB_PATH", None)
+# A background job inherits an ignored SIGINT, which Chanter would leave ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["PATH"] = f"{SYSTEM}/bin:{os.environ['PATH']}"
 # Several workers share the cores.
 os.environ["OMP_NUM_THREADS"] = "1"

@@ -4,6 +4,7 @@ use chanter_runtime::JOINTS;
 use chanter_runtime::kinematics::{Kinematics, Mount, Pose};
 use serde::Serialize;
 
+use crate::CalibrationError;
 use crate::fit::{Geometry, Noise, PlacedCamera, Sighting, Unknown};
 use crate::{Board, CalibratedCamera, View};
 
@@ -36,13 +37,13 @@ pub fn check(
     board: Board,
     board_mount: Mount,
     cameras: &[(&str, &CalibratedCamera, Vec<View>)],
-) -> Result<(Finding, Vec<f64>), String> {
+) -> Result<(Finding, Vec<f64>), CalibrationError> {
     let needed = |camera: &CalibratedCamera| if camera.mount == board_mount { 1 } else { FEWEST_VIEWS };
     if let Some((name, camera, views)) = cameras.iter().find(|(_, camera, views)| views.len() < needed(camera)) {
         let (seen, needed) = (views.len(), needed(camera));
-        return Err(format!(
+        return Err(CalibrationError::Views(format!(
             "camera \"{name}\" saw the board {seen} times, and the check needs {needed}. Put the board where it can see it"
-        ));
+        )));
     }
     let sightings: Vec<Sighting> =
         (0..).zip(cameras).flat_map(|(index, (.., views))| views.iter().map(move |view| (index, view))).collect();
@@ -62,8 +63,8 @@ pub fn check(
         zero_errors,
     };
     stored
-        .place_board(*sightings.first().ok_or("there is no camera to check")?)
-        .ok_or("the board's pose could not be found")?;
+        .place_board(*sightings.first().ok_or(CalibrationError::Views("there is no camera to check".into()))?)
+        .ok_or(CalibrationError::Views("the board's pose could not be found".into()))?;
 
     let errors = |fitted: &Geometry| -> Vec<f64> {
         (0..cameras.len())

@@ -6,6 +6,8 @@ use indexmap::IndexMap;
 use nalgebra::{Quaternion, UnitQuaternion, Vector3};
 use serde::{Deserialize, Serialize};
 
+use crate::CalibrationError;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct StoredPose {
@@ -59,21 +61,23 @@ impl Calibration {
         Self { format: Self::FORMAT_VERSION, model, joint_zero, cameras: IndexMap::new() }
     }
 
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let damaged = |error: serde_json::Error| format!("{error}. Name a file that `chanter calibrate` wrote");
+    pub fn parse(text: &str) -> Result<Self, CalibrationError> {
+        let damaged = |error: serde_json::Error| {
+            CalibrationError::File(format!("{error}. Name a file that `chanter calibrate` wrote"))
+        };
         let json: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(damaged)?;
         if let Some(format) = json["format"].as_u64().filter(|format| *format != u64::from(Self::FORMAT_VERSION)) {
-            return Err(format!(
+            return Err(CalibrationError::File(format!(
                 "it is format {format}, and this Chanter reads format {}. Update Chanter",
                 Self::FORMAT_VERSION
-            ));
+            )));
         }
         let calibration: Self = serde_json::from_value(json).map_err(damaged)?;
         let length = |camera: &CalibratedCamera| Quaternion::from(camera.mount_from_camera.quaternion_xyzw).norm();
         match calibration.cameras.iter().find(|(_, camera)| (length(camera) - 1.0).abs() > 1e-3) {
-            Some((name, _)) => {
-                Err(format!("the quaternion of camera \"{name}\" is not of length one. Calibrate it again"))
-            }
+            Some((name, _)) => Err(CalibrationError::File(format!(
+                "the quaternion of camera \"{name}\" is not of length one. Calibrate it again"
+            ))),
             None => Ok(calibration),
         }
     }

@@ -21,3 +21,14 @@ pub use file::{CalibratedCamera, Calibration, StoredPose};
 pub use picture::picture;
 pub use solve::{Solution, solve};
 pub use sweep::Sweep;
+
+/// Why there is no calibration.
+#[derive(Debug, thiserror::Error)]
+pub enum CalibrationError {
+    /// A stored one cannot be read.
+    #[error("{0}")]
+    File(String),
+    /// The views are too few, too alike, or disagree.
+    #[error("{0}")]
+    Views(String),
+}

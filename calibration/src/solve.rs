@@ -4,6 +4,7 @@ use chanter_runtime::kinematics::{Kinematics, Mount, Pose};
 use chanter_runtime::{JOINTS, Joints, Pinhole};
 use nalgebra::{Matrix3, Point2};
 
+use crate::CalibrationError;
 use crate::fit::{Geometry, Noise, PlacedCamera, Sighting, Unknown};
 use crate::{Board, View, closed_form};
 
@@ -40,7 +41,7 @@ pub fn solve(
     pinhole: Pinhole,
     board: Board,
     views: &[View],
-) -> Result<Solution, String> {
+) -> Result<Solution, CalibrationError> {
     check_variety(kinematics, views)?;
     let advice = "Check that the board is flat and did not shift, that the camera is firmly mounted, and board.square and arm.model";
     let camera = PlacedCamera { mount, pinhole, mount_from_camera: Pose::identity(), joint_offsets: [0.0; JOINTS] };
@@ -55,10 +56,10 @@ pub fn solve(
     };
     match solve_from(geometry, views) {
         Some(solution) if solution.held_out_px <= WORST_HELD_OUT_PX => Ok(solution),
-        Some(Solution { held_out_px, .. }) => Err(format!(
+        Some(Solution { held_out_px, .. }) => Err(CalibrationError::Views(format!(
             "the views disagree: held-out corners are {held_out_px:.1} px off (limit {WORST_HELD_OUT_PX}). {advice}"
-        )),
-        None => Err(format!("no camera pose fits the views. {advice}")),
+        ))),
+        None => Err(CalibrationError::Views(format!("no camera pose fits the views. {advice}"))),
     }
 }
 
@@ -111,12 +112,12 @@ fn solve_from(mut geometry: Geometry, views: &[View]) -> Option<Solution> {
 }
 
 /// Turning about one axis alone leaves the camera's position along it unknown, however well the views fit.
-fn check_variety(kinematics: &Kinematics, views: &[View]) -> Result<(), String> {
+fn check_variety(kinematics: &Kinematics, views: &[View]) -> Result<(), CalibrationError> {
     if views.len() < FEWEST_VIEWS {
         let count = views.len();
-        return Err(format!(
+        return Err(CalibrationError::Views(format!(
             "the board was seen in {count} poses, and {FEWEST_VIEWS} are needed. Check the light and where the board is"
-        ));
+        )));
     }
     let rotations: Vec<_> = views.iter().map(|view| kinematics.base_from_flange(&view.joints).rotation).collect();
     let turns = rotations.iter().flat_map(|from| rotations.iter().map(move |to| (to * from.inverse()).scaled_axis()));
@@ -124,10 +125,10 @@ fn check_variety(kinematics: &Kinematics, views: &[View]) -> Result<(), String> 
     let covariance = turns.map(|turn| turn * turn.transpose()).sum::<Matrix3<f64>>() / (2 * views.len().pow(2)) as f64;
     let second = covariance.singular_values()[1].sqrt().to_degrees();
     if second < LEAST_TURN_DEG {
-        return Err(format!(
+        return Err(CalibrationError::Views(format!(
             "the poses turn about one axis at most: about the next they vary by {second:.1} degrees, and {LEAST_TURN_DEG} are needed. \
              Tilt and roll the wrist between poses"
-        ));
+        )));
     }
     Ok(())
 }

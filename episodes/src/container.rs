@@ -1,9 +1,10 @@
 //! An MCAP file's outer records, as far as they are whole. A killed writer leaves the last one cut short.
 
+use std::fmt;
 use std::fs::{File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use mcap::MAGIC;
 use mcap::records::op;
@@ -68,6 +69,23 @@ impl Container {
         self.is_closed() && self.file.read_exact_at(&mut opcode, self.offset).is_ok() && opcode != [op::DATA_END]
     }
 
+    /// Copies what follows the records to a new file beside `path`. After a hole there may be good data in it.
+    fn save_rest(&mut self, path: &Path) -> io::Result<Option<(PathBuf, u64)>> {
+        if self.offset == self.size {
+            return Ok(None);
+        }
+        let mut copy_path = path.with_added_extension("rest");
+        while copy_path.exists() {
+            copy_path.add_extension("rest");
+        }
+        let mut copy = File::create_new(&copy_path)?;
+        self.file.seek(SeekFrom::Start(self.offset))?;
+        let bytes = io::copy(&mut self.file, &mut copy)?;
+        copy.sync_all()?;
+        File::open(path.with_file_name("."))?.sync_all()?;
+        Ok(Some((copy_path, bytes)))
+    }
+
     /// Whether its writer came to the end.
     pub fn is_closed(&self) -> bool {
         let mut magic = [0; MAGIC.len()];
@@ -76,26 +94,44 @@ impl Container {
     }
 }
 
-/// Gives a file that was cut short the ending that other programs look for. It stays an incomplete episode.
-/// False if it needed none, or is still being recorded.
-pub fn seal(path: &Path) -> Result<bool, Error> {
+/// What [`repair`] did to one file.
+pub struct Repair {
+    pub path: PathBuf,
+    /// The file that now has the bytes after the last whole record, and their number, if there were any.
+    pub rest: Option<(PathBuf, u64)>,
+}
+
+impl fmt::Display for Repair {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "closed {}, which was cut short", self.path.display())?;
+        match &self.rest {
+            Some((rest, bytes)) => {
+                write!(formatter, "; the {bytes} bytes that could not be read are in {}", rest.display())
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// Gives a file that was cut short the ending that other programs look for. It stays an incomplete episode, and no
+/// byte is lost. `None` if it needed no repair, or is still being recorded.
+pub fn repair(path: &Path) -> Result<Option<Repair>, Error> {
     let mut container = Container::open(path)?;
     if container.is_closed() || matches!(container.file.try_lock(), Err(TryLockError::WouldBlock)) {
-        return Ok(false);
+        return Ok(None);
     }
     let mut close = || {
         while container.next_record()?.is_some() {}
-        // More than one record's worth would be damage in the middle, with good data after it.
-        if container.size - container.offset > MAX_RECORD / 10 {
-            return Err(io::Error::other("it is damaged, and not just cut short"));
-        }
+        let rest = container.save_rest(path)?;
         let mut file = File::options().append(true).open(path)?;
         file.set_len(container.offset)?;
         // No checksum, and no summary.
         for (opcode, length) in [(op::DATA_END, 4), (op::FOOTER, 20)] {
             file.write_all(&[&[opcode][..], &u64::to_le_bytes(length), &vec![0; length as usize]].concat())?;
         }
-        file.write_all(MAGIC).and_then(|()| file.sync_all())
+        file.write_all(MAGIC)?;
+        file.sync_all()?;
+        io::Result::Ok(Some(Repair { path: path.into(), rest }))
     };
-    close().map(|()| true).map_err(|error| Error::writing(path, error))
+    close().map_err(|error| Error::writing(path, error))
 }

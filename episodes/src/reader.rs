@@ -1,7 +1,7 @@
 //! An episode read back, in memory that does not grow with its length.
 
 use std::collections::{HashMap, VecDeque};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use chanter_runtime::State;
@@ -9,11 +9,9 @@ use foxglove::Decode;
 use foxglove::messages::{CameraCalibration, CompressedImage};
 use mcap::read::{LinearReader, parse_record};
 use mcap::records::{Record, op};
-use serde::Serialize;
-use serde_json::Value;
 
 use crate::container::{Container, Span};
-use crate::{Error, FORMAT_VERSION, Jpeg, Quality};
+use crate::{EpisodeInfo, Error, FORMAT_VERSION, Jpeg};
 
 type Problem = Box<dyn std::error::Error>;
 
@@ -23,64 +21,22 @@ pub struct RecordedTick {
     pub images: Vec<Jpeg>,
 }
 
-/// How an episode ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Ending {
-    Success,
-    Failure,
-    /// Finished, and not judged.
-    Unmarked,
-    /// By a signal or `chanter stop`.
-    Stopped,
-    Fault,
-    /// Its writer was killed, or is still at work.
-    Incomplete,
-}
-
-/// All of an episode but its ticks.
-#[derive(Clone, Debug, Default)]
-pub struct About {
-    pub path: PathBuf,
-    pub cameras: Vec<String>,
-    /// Each camera's width and height.
-    pub sizes: Vec<[u32; 2]>,
-    pub instruction: String,
-    pub context: Value,
-    pub launch: String,
-    pub outcome: Option<Value>,
-    pub quality: Quality,
-}
-
-impl About {
+impl EpisodeInfo {
     /// Reads every tick only if the file does not end with their summary.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let mut reader = Reader::open(path)?;
         let mut rest = Reader::before_ticks(path)?;
         if rest.skim().map_err(|problem| damaged(path, &problem))? {
-            return Ok(Self { sizes: reader.about.sizes, ..rest.about });
+            return Ok(Self { sizes: reader.info.sizes, ..rest.info });
         }
         while reader.next_tick()?.is_some() {}
-        Ok(reader.about)
-    }
-
-    pub fn ending(&self) -> Ending {
-        let Some(outcome) = &self.outcome else { return Ending::Incomplete };
-        // A trial or an operator gives a success, and a run the simulator's verdict.
-        match outcome["success"].as_bool().or(outcome["verdict"]["success"].as_bool()) {
-            _ if outcome["fault"].is_string() => Ending::Fault,
-            // Only a key ends a run that has no time limit.
-            _ if outcome["stopped"] == true && outcome.get("verdict").is_none() => Ending::Stopped,
-            Some(true) => Ending::Success,
-            Some(false) => Ending::Failure,
-            None => Ending::Unmarked,
-        }
+        Ok(reader.info)
     }
 }
 
 pub struct Reader {
     /// Its outcome and quality are whole only after the last tick.
-    pub about: About,
+    pub info: EpisodeInfo,
     /// For each camera, the goal image if the episode has one.
     pub goals: Vec<Option<Jpeg>>,
     container: Container,
@@ -97,22 +53,22 @@ fn damaged(path: &Path, problem: &Problem) -> Error {
 
 impl Reader {
     fn before_ticks(path: &Path) -> Result<Self, Error> {
-        let (about, container) = (About { path: path.into(), ..About::default() }, Container::open(path)?);
+        let container = Container::open(path)?;
+        let info = EpisodeInfo { path: path.into(), ..EpisodeInfo::default() };
         let (goals, topics, frames, ticks) = Default::default();
-        Ok(Self { about, goals, container, topics, frames, ticks, has_header: false })
+        Ok(Self { info, goals, container, topics, frames, ticks, has_header: false })
     }
 
     pub fn open(path: &Path) -> Result<Self, Error> {
         let mut reader = Self::before_ticks(path)?;
-        let is_ready = |reader: &Self| {
-            reader.has_header && !reader.about.sizes.contains(&[0, 0]) && !reader.about.launch.is_empty()
-        };
+        let is_ready =
+            |reader: &Self| reader.has_header && !reader.info.sizes.contains(&[0, 0]) && !reader.info.launch.is_empty();
         while !is_ready(&reader) && reader.read_record().map_err(|problem| damaged(path, &problem))? {}
         if reader.has_header { Ok(reader) } else { Err(Error::about(path, "it is not a Chanter episode")) }
     }
 
     pub fn next_tick(&mut self) -> Result<Option<RecordedTick>, Error> {
-        while self.ticks.is_empty() && self.read_record().map_err(|problem| damaged(&self.about.path, &problem))? {}
+        while self.ticks.is_empty() && self.read_record().map_err(|problem| damaged(&self.info.path, &problem))? {}
         Ok(self.ticks.pop_front())
     }
 
@@ -123,7 +79,7 @@ impl Reader {
                 self.take(span)?;
             }
         }
-        Ok(self.about.quality.frames > 0)
+        Ok(self.info.quality.frames > 0)
     }
 
     /// False at the end.
@@ -150,21 +106,22 @@ impl Reader {
                         .into());
                     }
                     "chanter.episode" => {
-                        self.about.cameras = serde_json::from_str(field("cameras")?)?;
-                        (self.about.instruction, self.about.context) =
-                            (field("instruction")?.clone(), field("context")?.parse()?);
-                        let count = self.about.cameras.len();
-                        (self.about.sizes, self.goals, self.frames) =
-                            (vec![[0, 0]; count], vec![None; count], vec![None; count]);
+                        self.info.cameras = serde_json::from_str(field("cameras")?)?;
+                        self.info.instruction = field("instruction")?.clone();
+                        self.info.context = serde_json::from_str(field("context")?)?;
+                        let count = self.info.cameras.len();
+                        self.info.sizes = vec![[0, 0]; count];
+                        self.goals = vec![None; count];
+                        self.frames = vec![None; count];
                         self.has_header = true;
                     }
-                    "chanter.quality" => self.about.quality = serde_json::from_str(field("quality")?)?,
-                    "chanter.outcome" => self.about.outcome = Some(field("outcome")?.parse()?),
+                    "chanter.quality" => self.info.quality.restore(serde_json::from_str(field("quality")?)?),
+                    "chanter.outcome" => self.info.outcome = Some(serde_json::from_str(field("outcome")?)?),
                     _ => {}
                 }
             }
             Record::Attachment { header, data, .. } if header.name == "launch.toml" => {
-                self.about.launch = String::from_utf8(data.into())?;
+                self.info.launch = String::from_utf8(data.into())?;
             }
             Record::Chunk { header, data } => {
                 if !header.compression.is_empty() || crc32fast::hash(&data) != header.uncompressed_crc {
@@ -187,11 +144,11 @@ impl Reader {
 
     fn take_message(&mut self, channel: u16, time: u64, data: &[u8]) -> Result<(), Problem> {
         let parts: Vec<_> = self.topics.get(&channel).ok_or("a message has no channel")?.split('/').collect();
-        let camera = parts.get(2).and_then(|name| self.about.cameras.iter().position(|camera| camera == name));
+        let camera = parts.get(2).and_then(|name| self.info.cameras.iter().position(|camera| camera == name));
         match (&parts[..], camera) {
             (["", "camera", _, "calibration"], Some(camera)) => {
                 let lens = CameraCalibration::decode(data)?;
-                self.about.sizes[camera] = [lens.width, lens.height];
+                self.info.sizes[camera] = [lens.width, lens.height];
             }
             (["", "camera", _, "image"], Some(camera)) => {
                 let image = CompressedImage::decode(data)?;
@@ -206,7 +163,7 @@ impl Reader {
                 let frames: Option<Vec<_>> = self.frames.iter_mut().map(Option::take).collect();
                 let (images, captured) = frames.ok_or("a tick lacks an image")?.into_iter().unzip();
                 let state = serde_json::from_slice(data)?;
-                self.about.quality.add(&state, Duration::from_nanos(time), captured);
+                self.info.quality.add(&state, Duration::from_nanos(time), captured);
                 self.ticks.push_back(RecordedTick { state, images });
             }
             _ => {}

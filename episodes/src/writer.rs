@@ -12,7 +12,8 @@ use foxglove::messages::{CameraCalibration, CompressedImage, JointState, JointSt
 use mcap::records::{MessageHeader, Metadata};
 use serde::Serialize;
 
-use crate::{Jpeg, Quality};
+use crate::usability::Training;
+use crate::{Context, Jpeg, Outcome, Quality};
 
 /// Raised whenever a reader of the last version would misread the file.
 pub const FORMAT_VERSION: u32 = 1;
@@ -31,8 +32,7 @@ pub struct Header {
     pub launch: Arc<str>,
     /// The text of the calibration file that it names.
     pub calibration: Option<Arc<str>>,
-    /// Whatever else it takes to reproduce the episode.
-    pub context: serde_json::Value,
+    pub context: Context,
     pub jpeg_quality: u8,
 }
 
@@ -70,7 +70,7 @@ impl EpisodeWriter {
                 ("rate_hz", TICK_HZ.to_string()),
                 ("cameras", serde_json::to_string(&writer.cameras)?),
                 ("instruction", header.goal.instruction.clone()),
-                ("context", header.context.to_string()),
+                ("context", serde_json::to_string(&header.context)?),
             ],
         )?;
         let now = writer.began;
@@ -123,9 +123,11 @@ impl EpisodeWriter {
         Ok(())
     }
 
-    pub fn finish(mut self, outcome: &serde_json::Value) -> Result<(), WriteError> {
+    pub fn finish(mut self, outcome: &Outcome) -> Result<(), WriteError> {
         self.write_metadata("chanter.quality", [("quality", serde_json::to_string(&self.quality)?)])?;
-        self.write_metadata("chanter.outcome", [("outcome", outcome.to_string())])?;
+        let training = serde_json::to_string(&Training::of(outcome, &self.quality))?;
+        self.write_metadata("chanter.training", [("training", training)])?;
+        self.write_metadata("chanter.outcome", [("outcome", serde_json::to_string(outcome)?)])?;
         self.mcap.finish()?;
         Ok(self.mcap.into_inner().into_inner()?.sync_all()?)
     }

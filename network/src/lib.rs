@@ -9,4 +9,17 @@ mod session;
 mod station;
 
 pub use session::{is_endpoint, prepare_process};
-pub use station::{Network, NetworkError, request_stop};
+pub use station::{Network, request_stop};
+
+/// Why a station or a policy server cannot be opened or reached.
+#[derive(Debug, thiserror::Error)]
+pub enum NetworkError {
+    /// An endpoint is misspelt, or would not be safe.
+    #[error("{0}")]
+    Address(String),
+    #[error("cannot listen on {endpoint}: {cause}. {advice}")]
+    Listen { endpoint: String, cause: String, advice: &'static str },
+    /// The other end cannot be reached, or refuses.
+    #[error("{0}")]
+    Peer(String),
+}

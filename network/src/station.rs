@@ -10,19 +10,11 @@ use tokio::task::JoinHandle;
 use zenoh::Wait;
 use zenoh::bytes::Encoding;
 
+use crate::NetworkError;
 use crate::session::{Role, cause, config};
 
 /// States that may wait to be published.
 const BACKLOG: usize = 64;
-
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "cannot listen on {endpoint}: {cause}. Stop whatever is using it, or set network.listen to another port or to \"off\"."
-)]
-pub struct NetworkError {
-    endpoint: String,
-    cause: String,
-}
 
 pub struct Network {
     runtime: Runtime,
@@ -33,8 +25,12 @@ pub struct Network {
 impl Network {
     /// `station` must be one chunk of a key, without wildcards.
     pub fn open(station: &str, endpoint: &str, stop: &Stop) -> Result<Self, NetworkError> {
-        Self::try_open(station, endpoint, stop)
-            .map_err(|error| NetworkError { endpoint: endpoint.into(), cause: cause(&error) })
+        let advice = "Stop whatever is using it, or set network.listen to another port or to \"off\".";
+        Self::try_open(station, endpoint, stop).map_err(|error| NetworkError::Listen {
+            endpoint: endpoint.into(),
+            cause: cause(&error),
+            advice,
+        })
     }
 
     fn try_open(station: &str, endpoint: &str, stop: &Stop) -> zenoh::Result<Self> {
@@ -100,7 +96,7 @@ async fn accept_stops(session: &zenoh::Session, station: &str, stop: &Stop) -> z
 }
 
 /// Stops the station at `endpoint`, whatever its name, and gives the name that it answered with.
-pub fn request_stop(endpoint: &str) -> Result<String, String> {
+pub fn request_stop(endpoint: &str) -> Result<String, NetworkError> {
     let ask = || {
         let session = zenoh::open(config(Role::Connect, endpoint, json!({}))?).wait()?;
         let reply = session
@@ -111,7 +107,7 @@ pub fn request_stop(endpoint: &str) -> Result<String, String> {
             .map_err(|_| "no station answered")?;
         zenoh::Result::Ok(reply.into_result()?.payload().try_to_string()?.into_owned())
     };
-    ask().map_err(|error| cause(&error))
+    ask().map_err(|error| NetworkError::Peer(cause(&error)))
 }
 
 fn stop_key(station: &str) -> String {

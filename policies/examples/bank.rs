@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use chanter_policies::novelty::{About, Bank};
+use chanter_policies::novelty::{Bank, BankInfo};
 use chanter_runtime::Latencies;
 use rand::{RngExt, SeedableRng};
 
@@ -11,7 +11,7 @@ fn main() {
     for (encoder, width) in [("a small CNN", 128), ("the paper's ViT", 384), ("DINOv2-small", 768)] {
         let mut frames =
             |count| Vec::from_iter((0..count).map(|_| Vec::from_iter((0..width).map(|_| random.random()))));
-        let bank = Bank::build(&frames(50_000), &[frames(1)], About::default()).expect("the frames differ");
+        let bank = Bank::build(&frames(50_000), &[frames(1)], BankInfo::default()).expect("the frames differ");
         let mut times = Latencies::default();
         for frame in frames(300) {
             let began = Instant::now();

@@ -2,6 +2,10 @@
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
+    /// The user's to fix: a case that does not fit its bundle.
+    #[error(transparent)]
+    Input(#[from] chanter_input::BadInput),
+
     /// The user's to fix: a bundle that is missing, damaged or made for something else.
     #[error("bundle {name}: {problem}")]
     Bundle { name: String, problem: String },

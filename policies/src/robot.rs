@@ -1,5 +1,6 @@
 //! Between a model's actions, in its own order and units, and the arm's poses.
 
+use chanter_input::BadInput;
 use chanter_runtime::{AXIS_NAMES, JOINTS, JointState, TICK_HZ};
 use serde::{Deserialize, Serialize};
 
@@ -36,33 +37,39 @@ pub struct RobotConvention {
 }
 
 impl RobotConvention {
-    pub fn check(&self, action_size: usize) -> Result<(), String> {
+    pub fn check(&self, action_size: usize) -> Result<(), BadInput> {
         let repeated = |index: usize| self.order[..index].contains(&self.order[index]);
         if self.order.len() != action_size || self.signs.len() != action_size {
             let (names, signs) = (self.order.len(), self.signs.len());
-            Err(format!("the model's actions have {action_size} numbers, but order has {names} and signs has {signs}"))
+            Err(BadInput(format!(
+                "the model's actions have {action_size} numbers, but order has {names} and signs has {signs}"
+            )))
         } else if let Some(index) =
             (0..action_size).find(|index| repeated(*index) || !AXIS_NAMES.contains(&&*self.order[*index]))
         {
-            Err(format!("order has \"{}\"; use each of {} at most once", self.order[index], AXIS_NAMES.join(", ")))
+            Err(BadInput(format!(
+                "order has \"{}\"; use each of {} at most once",
+                self.order[index],
+                AXIS_NAMES.join(", ")
+            )))
         } else if self.signs.iter().any(|sign| sign.abs() != 1.0) {
-            Err("each of the signs must be 1 or -1".into())
+            Err(BadInput("each of the signs must be 1 or -1".into()))
         } else if self.gripper_scale <= 0.0 {
-            Err("gripper_scale must be above zero".into())
+            Err(BadInput("gripper_scale must be above zero".into()))
         } else {
             Ok(())
         }
     }
 
     /// Played at another rate, the same actions are another motion.
-    pub fn check_rate(&self) -> Result<(), String> {
+    pub fn check_rate(&self) -> Result<(), BadInput> {
         if self.rate_hz == f64::from(TICK_HZ) {
             return Ok(());
         }
-        Err(format!(
+        Err(BadInput(format!(
             "it was trained at {} Hz and Chanter runs at {TICK_HZ} Hz. Train it on {TICK_HZ} Hz data",
             self.rate_hz
-        ))
+        )))
     }
 
     /// For each number in an action: its axis, and the SI value of one of its units.

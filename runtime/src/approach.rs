@@ -1,7 +1,8 @@
 //! A slow move along straight lines in joint space, as a policy: it reaches the arm as every other motion does.
 
-use crate::{Envelope, JointState, MAX_ROWS, Policy, PolicyError, Request, Rows, TICK_HZ};
+use crate::{Envelope, JointState, MAX_ROWS, Obstacle, Policy, PolicyError, Request, Rows, TICK_HZ};
 
+/// A path with a pose for each tick.
 #[derive(Clone, Debug)]
 pub struct Approach {
     /// The pose for each tick. The last is held while the arm settles.
@@ -12,7 +13,7 @@ pub struct Approach {
 impl Approach {
     /// Straight to `to`, or else by way of lifting the arm first. Fails, saying what is in the straight way, unless
     /// one whole path is within the limits.
-    pub fn plan(envelope: &Envelope, from: JointState, to: JointState) -> Result<Self, String> {
+    pub fn plan(envelope: &Envelope, from: JointState, to: JointState) -> Result<Self, Obstacle> {
         // Drawing the shoulder back or straightening the elbow lifts the tool; a level wrist keeps it off the base.
         let detours = [0.0, 0.4, 0.8].into_iter().flat_map(|shoulder| [0.0, 0.4].map(|elbow| (shoulder, elbow)));
         let mut detours = detours.flat_map(|(shoulder, elbow)| {
@@ -27,32 +28,37 @@ impl Approach {
     }
 
     /// From the first of `stops` through each of the others, coming to rest at each.
-    pub fn through(envelope: &Envelope, stops: &[JointState]) -> Result<Self, String> {
-        let (limits, mut poses) = (&envelope.limits, stops[..1].to_vec());
-        let ticks = |seconds: f64| (seconds * f64::from(TICK_HZ)).ceil() as u64 + 1;
+    pub fn through(envelope: &Envelope, stops: &[JointState]) -> Result<Self, Obstacle> {
+        let limits = &envelope.limits;
+        let mut poses = stops[..1].to_vec();
         for (from, to) in stops.iter().zip(&stops[1..]) {
             envelope.check_path(&from.joints, &to.joints)?;
             // A smoothstep peaks at 1.5 times its mean speed, and at 6 d/t² in acceleration. Use 80% of each limit.
             let distance = from.distance(to);
-            let count = ticks(
+            let count = ticks_in(
                 (1.5 * distance / (0.8 * limits.speed)).max((6.0 * distance / (0.8 * limits.acceleration)).sqrt()),
             );
             let times = (1..=count).map(|tick| tick as f64 / count as f64);
             poses.extend(times.map(|time| from.toward(to, smoothstep(time))));
         }
-        Ok(Self { poses, settling_ticks: ticks(4.0 * limits.lag.as_secs_f64()) })
+        Ok(Self::along(envelope, poses))
     }
 
-    /// Through `poses`, one a tick, but slowed down evenly if the limits ask for it. Gives the slowing as well.
-    pub fn replaying(envelope: &Envelope, poses: &[JointState]) -> Result<(Self, f64), String> {
+    fn along(envelope: &Envelope, poses: Vec<JointState>) -> Self {
+        Self { poses, settling_ticks: ticks_in(4.0 * envelope.limits.lag.as_secs_f64()) }
+    }
+
+    /// Through `poses`, one a tick, but slowed down evenly if the limits ask for it. Also returns the
+    /// factor by which it was slowed. An error has the first tick that cannot be reached.
+    pub fn replaying(envelope: &Envelope, poses: &[JointState]) -> Result<(Self, f64), (usize, Obstacle)> {
         let (limits, rate) = (&envelope.limits, f64::from(TICK_HZ));
         for (tick, pair) in poses.windows(2).enumerate() {
             // The straight line between two recorded poses cuts the corner where the arm slid along a boundary.
-            let strays = envelope
-                .check_path(&pair[0].joints, &pair[1].joints)
-                .err()
-                .filter(|_| !envelope.nearly_contains(&pair[1].joints));
-            strays.map_or(Ok(()), |obstacle| Err(format!("at tick {} {obstacle}", tick + 1)))?;
+            if let Err(obstacle) = envelope.check_path(&pair[0].joints, &pair[1].joints)
+                && !envelope.nearly_contains(&pair[1].joints)
+            {
+                return Err((tick + 1, obstacle));
+            }
         }
         let fastest = poses.windows(2).map(|pair| pair[0].distance(&pair[1]) * rate).fold(0.0, f64::max);
         // Within a hundredth it is the same limit, and rounding.
@@ -61,9 +67,10 @@ impl Approach {
         let at =
             |time: f64| poses[(time as usize).min(last)].toward(&poses[(time as usize + 1).min(last)], time.fract());
         let poses = (0..=(last as f64 * slowing).ceil() as usize).map(|tick| at(tick as f64 / slowing)).collect();
-        Ok((Self { poses, ..Self::through(envelope, &[at(0.0)])? }, slowing))
+        Ok((Self::along(envelope, poses), slowing))
     }
 
+    /// The pose at its end.
     pub fn destination(&self) -> JointState {
         self.poses[self.poses.len() - 1]
     }
@@ -84,6 +91,10 @@ impl Policy for Approach {
         let next = request.observation.tick as usize + 1;
         Ok((next..next + MAX_ROWS).map(|tick| self.poses[tick.min(self.poses.len() - 1)]).collect())
     }
+}
+
+fn ticks_in(seconds: f64) -> u64 {
+    (seconds * f64::from(TICK_HZ)).ceil() as u64 + 1
 }
 
 /// Goes from 0 to 1 as `time` does, at rest at both ends.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Clock, Command, Fault, Time};
 
+/// The number of joints, without the gripper.
 pub const JOINTS: usize = 6;
 
 /// The joints and the gripper, as files and bundles name them.
@@ -12,8 +13,10 @@ pub const AXIS_NAMES: [&str; JOINTS + 1] = ["joint1", "joint2", "joint3", "joint
 /// Joint angles from the base outwards, rad.
 pub type Joints = [f64; JOINTS];
 
+/// A pose of the arm and its gripper.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct JointState {
+    /// From the base outwards, rad.
     pub joints: Joints,
     /// Opening between the fingers, m.
     pub gripper: f64,
@@ -32,6 +35,7 @@ impl JointState {
         UNFOLDED.contains(&self.joints[1]) && UNFOLDED.contains(&-self.joints[2])
     }
 
+    /// Whether no value is NaN or infinite.
     pub fn is_finite(&self) -> bool {
         self.axes().iter().all(|value| value.is_finite())
     }
@@ -51,14 +55,28 @@ impl JointState {
     }
 }
 
+/// What answers on the arm's bus.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ArmKind {
+    /// The simulator's arm, inside this process.
+    Simulated,
+    /// `chanter emulate`, on a bus of its own.
+    Emulated,
+    /// Hardware.
+    Real,
+}
+
 /// A faulted arm often still reports its pose, and a hold needs it, so this is not a `Result`.
 #[derive(Clone, Debug)]
 pub struct Reading {
     /// `None` when feedback is stale; there is then always a fault.
     pub measured: Option<JointState>,
+    /// What is wrong with the arm, if anything.
     pub fault: Option<Fault>,
 }
 
+/// A driver for an arm.
 pub trait Arm: Send {
     /// Turns the motors on where the arm stands. `hold` gives the command that keeps a measured pose.
     fn enable(

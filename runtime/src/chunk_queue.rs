@@ -1,6 +1,6 @@
 //! From rows at 10 Hz to a pose for each servo step.
 
-use crate::{ActionChunk, Assignment, Envelope, JointState, Pacing, SERVO_PERIOD, TICK_PERIOD, Time};
+use crate::{ActionChunk, Envelope, JointState, Motion, Pacing, SERVO_PERIOD, TICK_PERIOD, Time};
 
 /// Plays the newest chunk of one epoch.
 #[derive(Debug)]
@@ -16,9 +16,9 @@ pub(crate) struct ChunkQueue {
 }
 
 impl ChunkQueue {
-    pub fn new(start: Time, assignment: &Assignment, from: JointState) -> Self {
-        let opens = start + TICK_PERIOD * assignment.start.first_move as u32;
-        Self { start, opens, pacing: assignment.pacing, chunk: None, reference: from }
+    pub fn new(start: Time, motion: &Motion, from: JointState) -> Self {
+        let opens = start + TICK_PERIOD * motion.start.first_move as u32;
+        Self { start, opens, pacing: motion.pacing, chunk: None, reference: from }
     }
 
     pub fn is_open(&self, now: Time) -> bool {

@@ -6,12 +6,16 @@ use std::time::Duration;
 /// Each message gives the cause, the evidence and the next step. Making or cloning one of the faults that
 /// the servo raises does not allocate.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant and its fields mean")]
 pub enum Fault {
     #[error("no {what} from the arm for {} ms (limit {} ms). Check its power and the CAN cable.", age.as_millis(), limit.as_millis())]
     StaleFeedback { what: &'static str, age: Duration, limit: Duration },
 
     #[error("the arm reports {cause}{}. {advice}", joint.map(|joint| format!(" on joint {joint}")).unwrap_or_default())]
     Arm { cause: &'static str, joint: Option<u8>, advice: &'static str },
+
+    #[error("the arm reports {cause}{}. {advice}", joint.map(|joint| format!(" on joint {joint}")).unwrap_or_default())]
+    Obstructed { cause: &'static str, joint: Option<u8>, advice: &'static str },
 
     #[error("the CAN bus failed while {doing}: {}. Check the adapter, the cable and the arm's power.", std::io::Error::from_raw_os_error(*errno))]
     Bus { doing: &'static str, errno: i32 },
@@ -36,6 +40,18 @@ pub enum Fault {
 
     #[error("camera \"{camera}\": newest frame is {} ms old (limit {} ms). Check its cable and the machine's load.", age.as_millis(), limit.as_millis())]
     StaleCamera { camera: Arc<str>, age: Duration, limit: Duration },
+
+    #[error("the simulator has not drawn camera \"{camera}\" for {} ms, because the machine is overloaded. Close other programs, or lower the camera's size.", age.as_millis())]
+    SimulatorStarved { camera: Arc<str>, age: Duration },
+
+    #[error("Chanter did not run for {} ms: the process was paused, or the machine was suspended or overloaded. Check the workspace, and run the command again.", .0.as_millis())]
+    HostStalled(Duration),
+
+    #[error("recording and publishing have been stuck for {} s. Check the disk and the machine's load.", .0.as_secs())]
+    ObserverStalled(Duration),
+
+    #[error("the terminal has accepted no output for {} s, so a stop key might not get through. Check its connection.", .0.as_secs())]
+    TerminalStalled(Duration),
 
     #[error(
         "joint {joint}'s reading jumped by {:.0} degrees, so its zero has slipped or its encoder has failed. \
@@ -71,17 +87,42 @@ pub enum Fault {
     LinkLost(Arc<str>),
 }
 
+/// What a fault says about a trial that it ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blame {
+    /// The policy caused it, so the trial is a failure.
+    Policy,
+    /// The scene was too novel. The trial is a failure, unless the operator finds that the scene was wrong.
+    Scene,
+    /// The hardware, the host or the network caused it, so the trial is void.
+    Rig,
+}
+
 impl Fault {
-    /// Whether a trial that ends this way says something about the policy, and not just about the rig.
-    pub fn is_policys(&self) -> bool {
-        matches!(
-            self,
+    /// Who is to blame for this fault.
+    pub fn blame(&self) -> Blame {
+        match self {
             Self::NotFinite
-                | Self::Policy(_)
-                | Self::PolicyTimeout(_)
-                | Self::Novel { .. }
-                | Self::NotFollowing { .. }
-                | Self::Arm { cause: "a collision" | "a stall", .. }
-        )
+            | Self::Policy(_)
+            | Self::PolicyTimeout(_)
+            | Self::NotFollowing { .. }
+            | Self::Obstructed { .. } => Blame::Policy,
+            Self::Novel { .. } => Blame::Scene,
+            Self::StaleFeedback { .. }
+            | Self::Arm { .. }
+            | Self::Bus { .. }
+            | Self::OtherSender { .. }
+            | Self::StartsOutsideLimits { .. }
+            | Self::StaleCamera { .. }
+            | Self::SimulatorStarved { .. }
+            | Self::HostStalled(_)
+            | Self::ObserverStalled(_)
+            | Self::TerminalStalled(_)
+            | Self::Jumped { .. }
+            | Self::NotFolded
+            | Self::Stopped
+            | Self::Monitor(_)
+            | Self::LinkLost(_) => Blame::Rig,
+        }
     }
 }

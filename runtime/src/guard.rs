@@ -20,6 +20,7 @@ pub struct Command {
 }
 
 impl Command {
+    /// The pose to go to.
     pub fn target(&self) -> &JointState {
         &self.target
     }
@@ -33,10 +34,13 @@ impl Command {
 /// The number of servo steps in which each rule changed the motion.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Interventions {
+    /// The speed limit.
     pub speed: u64,
+    /// The acceleration limit.
     pub acceleration: u64,
     /// Joint limits, the workspace, the table and the base.
     pub boundary: u64,
+    /// The limit on the lead over the measured pose.
     pub lead: u64,
 }
 
@@ -46,6 +50,7 @@ impl Interventions {
         self.speed + self.boundary + self.lead
     }
 
+    /// The counts that have been added since `earlier`.
     pub fn since(self, earlier: Self) -> Self {
         Self {
             speed: self.speed - earlier.speed,
@@ -56,6 +61,7 @@ impl Interventions {
     }
 }
 
+/// Turns wanted poses into commands that keep within an [`Envelope`].
 #[derive(Clone, Debug)]
 pub struct Guard {
     envelope: Envelope,
@@ -84,14 +90,17 @@ impl Guard {
         Self { envelope, command, velocity: Velocity::zeros(), interventions: Interventions::default() }
     }
 
+    /// The poses that it allows.
     pub fn envelope(&self) -> &Envelope {
         &self.envelope
     }
 
+    /// The last command.
     pub fn command(&self) -> Command {
         self.command
     }
 
+    /// The counts since the motion began.
     pub fn interventions(&self) -> Interventions {
         self.interventions
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{JOINTS, Joints};
 
+/// A position and an orientation, m.
 pub type Pose = Isometry3<f64>;
 
 /// Flange to fingertips along the flange's z, m. The fingers open along its y.
@@ -14,12 +15,16 @@ pub const TOOL_LENGTH: f64 = 0.1358;
 /// Weighs a radian of the tool's rotation against a metre of its travel.
 pub(crate) const LEVER: f64 = 0.2;
 
+/// The arms whose geometry is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Model {
+    /// The standard PiPER.
     #[default]
     Piper,
+    /// The PiPER H.
     PiperH,
+    /// The PiPER L.
     PiperL,
 }
 
@@ -27,7 +32,9 @@ pub enum Model {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum JointZero {
+    /// Before that firmware.
     Early,
+    /// From that firmware on.
     #[default]
     Current,
 }
@@ -35,18 +42,22 @@ pub enum JointZero {
 /// What a camera or a calibration board is fixed to. Users know the two by the camera that goes there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mount {
+    /// The arm's base, or the table.
     #[serde(rename = "overhead")]
     Base,
+    /// The end of the last link.
     #[serde(rename = "wrist")]
     Flange,
 }
 
 impl Mount {
+    /// The mount that moves against this one.
     pub fn other(self) -> Self {
         if self == Self::Base { Self::Flange } else { Self::Base }
     }
 }
 
+/// One arm's geometry and joint ranges.
 #[derive(Clone, Debug)]
 pub struct Kinematics {
     joint_zero: JointZero,
@@ -62,6 +73,7 @@ impl Default for Kinematics {
 }
 
 impl Kinematics {
+    /// The vendor's geometry for a model.
     pub fn new(model: Model, zero: JointZero) -> Self {
         // The vendor's modified Denavit-Hartenberg figures and joint ranges, mm and degrees.
         let (a3, a4, d4, d6, wrist) = match model {
@@ -91,6 +103,7 @@ impl Kinematics {
         }
     }
 
+    /// The convention that its angles follow.
     pub fn joint_zero(&self) -> JointZero {
         self.joint_zero
     }
@@ -111,6 +124,7 @@ impl Kinematics {
         has_room
     }
 
+    /// The nearest angles that are within the ranges.
     pub fn clamp(&self, joints: &Joints) -> Joints {
         std::array::from_fn(|joint| joints[joint].clamp(*self.ranges[joint].start(), *self.ranges[joint].end()))
     }
@@ -125,14 +139,17 @@ impl Kinematics {
         })
     }
 
+    /// The flange's pose.
     pub fn base_from_flange(&self, joints: &Joints) -> Pose {
         self.base_from_links(joints)[JOINTS - 1]
     }
 
+    /// A mount's pose.
     pub fn base_from_mount(&self, mount: Mount, joints: &Joints) -> Pose {
         if mount == Mount::Flange { self.base_from_flange(joints) } else { Pose::identity() }
     }
 
+    /// The fingertips' pose.
     pub fn base_from_tool(&self, joints: &Joints) -> Pose {
         self.base_from_flange(joints) * flange_from_tool()
     }
@@ -175,6 +192,7 @@ fn twist(linear: Vector3<f64>, angular: Vector3<f64>) -> Vector6<f64> {
     Vector6::from_iterator(linear.iter().copied().chain(angular.iter().map(|part| part * LEVER)))
 }
 
+/// Where the fingertips are on the flange.
 pub fn flange_from_tool() -> Translation3<f64> {
     Translation3::new(0.0, 0.0, TOOL_LENGTH)
 }

@@ -3,21 +3,26 @@
 use std::time::Duration;
 
 use nalgebra::Point3;
+use serde::{Deserialize, Serialize};
 
 use crate::kinematics::{Kinematics, TOOL_LENGTH};
 use crate::{JOINTS, Joints, SERVO_PERIOD};
 
 /// Positions are in the base frame, m. The defaults are slow enough for a first run on a real arm.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
     /// Of any joint, rad/s.
     pub speed: f64,
     /// Of any joint, rad/s².
     pub acceleration: f64,
     /// The longest that the arm is expected to trail its target.
+    #[serde(rename = "lag_ms", with = "milliseconds")]
     pub lag: Duration,
+    /// The lowest corner of the box that the arm stays in.
     pub workspace_min: [f64; 3],
+    /// The highest corner of that box.
     pub workspace_max: [f64; 3],
+    /// The height of the table's top.
     pub table_height: f64,
     /// The middle of the wrist camera's body, in the flange frame.
     pub wrist_camera: [f64; 3],
@@ -25,6 +30,21 @@ pub struct Limits {
     pub gripper_range: f64,
     /// N·m, as the arm counts it.
     pub grip_effort: f64,
+}
+
+/// A duration as the launch file gives it.
+mod milliseconds {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub fn serialize<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_f64(duration.as_micros() as f64 / 1000.0)
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<Duration, D::Error> {
+        Duration::try_from_secs_f64(f64::deserialize(deserializer)? / 1000.0).map_err(de::Error::custom)
+    }
 }
 
 impl Default for Limits {
@@ -87,10 +107,28 @@ impl Margins {
     }
 }
 
+/// What is in the way of a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Obstacle {
+    /// A guarded point of the arm would reach the edge of the workspace, the table or the base.
+    #[error("the {point} would reach {boundary}")]
+    Boundary {
+        /// The part of the arm.
+        point: &'static str,
+        /// What it would reach.
+        boundary: &'static str,
+    },
+    /// This joint, counted from 1, would pass its limit.
+    #[error("joint {0} would pass its limit")]
+    JointLimit(usize),
+}
+
 /// The poses that [`Limits`] allow one arm.
 #[derive(Clone, Debug)]
 pub struct Envelope {
+    /// The arm's geometry.
     pub kinematics: Kinematics,
+    /// Its limits.
     pub limits: Limits,
 }
 
@@ -126,6 +164,7 @@ impl Envelope {
         Margins(margins)
     }
 
+    /// Whether a pose is inside every boundary.
     pub fn contains(&self, joints: &Joints) -> bool {
         self.margins(joints).0.iter().all(|margin| *margin >= 0.0)
     }
@@ -135,8 +174,8 @@ impl Envelope {
         self.margins(joints).0.iter().all(|margin| *margin >= -1e-3)
     }
 
-    /// Checks the whole straight line between two poses, and says in words what is in its way.
-    pub fn check_path(&self, from: &Joints, to: &Joints) -> Result<(), String> {
+    /// Checks the whole straight line between two poses.
+    pub fn check_path(&self, from: &Joints, to: &Joints) -> Result<(), Obstacle> {
         /// Moves the tool by about a millimetre, rad.
         const STEP: f64 = 0.002;
         let steps =
@@ -147,10 +186,10 @@ impl Envelope {
             let after = self.margins(&std::array::from_fn(|joint| from[joint] + (to[joint] - from[joint]) * fraction));
             match before.crossed_by(&after) {
                 Some(boundary @ ..SPATIAL) => {
-                    let (point, wall) = (POINTS[boundary / WALLS.len()].0, WALLS[boundary % WALLS.len()]);
-                    return Err(format!("the {point} would reach {wall}"));
+                    let (point, _) = POINTS[boundary / WALLS.len()];
+                    return Err(Obstacle::Boundary { point, boundary: WALLS[boundary % WALLS.len()] });
                 }
-                Some(boundary) => return Err(format!("joint {} would pass its limit", boundary - SPATIAL + 1)),
+                Some(boundary) => return Err(Obstacle::JointLimit(boundary - SPATIAL + 1)),
                 None => before = after,
             }
         }

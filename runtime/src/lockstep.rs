@@ -5,17 +5,18 @@ use std::time::Duration;
 
 use crate::policy::Answer;
 use crate::time::SERVO_PHASE;
-use crate::{Assignment, Clock, Mode, Policy, SERVO_PERIOD, Station, Summary, TickRecord, Time};
+use crate::{Clock, Controller, Mode, Monitor, Motion, Policy, SERVO_PERIOD, Summary, TickRecord, Time};
 
 /// Runs one motion and leaves the arm holding. Sleeping on `clock` is what moves the simulated world on.
 pub fn run(
-    station: &mut Station,
+    controller: &mut Controller,
     clock: &dyn Clock,
     policy: &mut dyn Policy,
-    assignment: &Assignment,
+    motion: &Motion,
+    monitor: Option<&mut dyn Monitor>,
     mut observe: impl FnMut(TickRecord) -> ControlFlow<()>,
 ) -> Summary {
-    let (mut servo, mut tick) = match station.begin(assignment, clock, Duration::ZERO) {
+    let (mut servo, mut tick) = match controller.begin(motion, monitor, clock, Duration::ZERO) {
         Ok(parts) => parts,
         Err(fault) => return Summary::refused(fault),
     };
@@ -23,7 +24,7 @@ pub fn run(
     let mut in_flight: Option<(Answer, _, Time)> = None;
     let mut servo_due = clock.now() + SERVO_PHASE;
 
-    for index in 0..assignment.ticks {
+    for index in 0..motion.ticks {
         while servo_due < tick.due(index) {
             clock.sleep_until(servo_due);
             if let Some((answer, diagnostics, _)) = in_flight.take_if(|(.., lands)| *lands <= servo_due) {
@@ -35,8 +36,7 @@ pub fn run(
         clock.sleep_until(tick.due(index));
         let (record, request) = tick.step(index, clock.now());
         if let Some(request) = request {
-            in_flight =
-                Some((Answer::from_policy(policy, &request), policy.diagnostics(), clock.now() + assignment.delay));
+            in_flight = Some((Answer::from_policy(policy, &request), policy.diagnostics(), clock.now() + motion.delay));
         }
         summary.count(&record);
         let running = record.mode == Mode::Running;

@@ -15,11 +15,15 @@ pub const MAX_ROWS: usize = 100;
 /// Row `i` is the pose to reach `i + 1` ticks after the observation.
 pub type Rows = ArrayVec<JointState, MAX_ROWS>;
 
+/// Why a policy has no answer.
 pub type PolicyError = Box<dyn std::error::Error + Send + Sync>;
 
+/// What was seen at one tick.
 #[derive(Clone, Debug)]
 pub struct Observation {
+    /// Counted from the start of the motion.
     pub tick: u64,
+    /// The pose that the arm reported.
     pub measured: JointState,
     /// One for each of the station's cameras, in its order.
     pub frames: Vec<Arc<Frame>>,
@@ -28,6 +32,7 @@ pub struct Observation {
 /// What the policy is asked to bring about.
 #[derive(Clone, Debug, Default)]
 pub struct Goal {
+    /// The task in words.
     pub instruction: String,
     /// One for each of the station's cameras, in its order, if the task has one for it.
     pub images: Vec<Option<Image>>,
@@ -35,12 +40,16 @@ pub struct Goal {
     pub subgoals: Vec<Vec<Option<Image>>>,
 }
 
+/// Everything that a policy is told.
 #[derive(Clone, Debug)]
 pub struct Request {
     /// Changes whenever motion starts afresh; anything a policy remembers belongs to one epoch.
     pub epoch: u64,
+    /// For any randomness in this answer.
     pub seed: u64,
+    /// What to bring about.
     pub goal: Arc<Goal>,
+    /// What is seen now.
     pub observation: Observation,
     /// What the guard let through at recent ticks, oldest first. The last is this tick's, so it is never empty.
     pub executed: Vec<JointState>,
@@ -54,19 +63,28 @@ pub struct Request {
 }
 
 impl Request {
+    /// A request from outside any motion, whose answer moves nothing. `executed` must not be empty.
+    pub fn standalone(goal: Arc<Goal>, observation: Observation, executed: Vec<JointState>, seed: u64) -> Self {
+        let abandoned = Stop::default();
+        Self { epoch: 0, seed, goal, observation, executed, committed: Rows::new(), delay_ticks: 0, abandoned }
+    }
+
     /// Where the arm has been told to be at this tick.
     pub fn commanded(&self) -> JointState {
         self.executed[self.executed.len() - 1]
     }
 }
 
+/// A policy's answer, placed in time.
 #[derive(Clone, Debug, Serialize)]
 pub struct ActionChunk {
+    /// The request's epoch.
     pub epoch: u64,
     /// The tick of the observation that this answers.
     pub observed: u64,
     /// The tick that the rows count from: the observation's, or later if the arm waited for them.
     pub tick: u64,
+    /// One pose for each tick after `tick`.
     pub rows: Rows,
 }
 
@@ -80,7 +98,9 @@ impl ActionChunk {
 /// What a policy has to say about how it came to a chunk.
 pub type Diagnostics = Arc<serde_json::Value>;
 
+/// A function from a request to absolute targets.
 pub trait Policy {
+    /// Row `i` of the answer is the pose to reach `i + 1` ticks after the observation.
     fn act(&mut self, request: &Request) -> Result<Rows, PolicyError>;
 
     /// Of the last chunk.

@@ -2,12 +2,16 @@
 
 use std::io;
 
+use rustix::mm::MlockAllFlags;
+
 /// SCHED_FIFO priorities, above the kernel's threaded interrupts (50) and below its watchdogs (99).
 #[derive(Clone, Copy, Debug)]
 pub enum Priority {
-    /// An operator's device, or a simulated one, which stands in for hardware that never waits for the host.
+    /// An operator's device, or an emulated arm, which stands in for hardware that never waits for the host.
     Device = 70,
+    /// The 10 Hz tick.
     Tick = 79,
+    /// The 100 Hz servo.
     Servo = 80,
 }
 
@@ -28,9 +32,11 @@ pub fn check() -> io::Result<()> {
 
 /// Keeps the pages in use from being swapped out, without loading those that are not.
 pub fn lock_memory() -> io::Result<()> {
-    // SAFETY: takes only flags. MCL_FUTURE is left out: it makes allocation fail at the lock limit.
-    match unsafe { libc::mlockall(libc::MCL_CURRENT | libc::MCL_ONFAULT) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
+    // Future pages are left out, because locking them makes allocation fail at the lock limit.
+    Ok(rustix::mm::mlockall(MlockAllFlags::CURRENT | MlockAllFlags::ONFAULT)?)
+}
+
+/// Undoes [`lock_memory`].
+pub fn unlock_memory() -> io::Result<()> {
+    Ok(rustix::mm::munlockall()?)
 }

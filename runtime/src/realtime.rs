@@ -1,54 +1,79 @@
 //! Runs the loop against the machine's clock: servo and tick each on a thread, on absolute deadlines.
 
 use std::ops::ControlFlow;
-use std::thread::{self, Scope, ScopedJoinHandle};
+use std::thread::{self, Scope, ScopedJoinHandle, Thread};
 use std::time::Duration;
-
-use crossbeam::channel::{self, Sender};
 
 use crate::priority::{self, Priority};
 use crate::servo::Servo;
 use crate::tick::Tick;
 use crate::time::SERVO_PHASE;
 use crate::{
-    Assignment, Clock, Fault, Latencies, Mode, MonotonicClock, SERVO_PERIOD, Station, Stop, Summary, TICK_PERIOD,
-    TickRecord, Time, Worker,
+    Clock, Controller, Fault, Latencies, Mode, Monitor, MonotonicClock, Motion, Queue, SERVO_PERIOD, Stop, Summary,
+    TICK_PERIOD, TickRecord, Time, Worker,
 };
 
 /// Lets both threads start and take their priority before anything is due.
 const START_MARGIN: Duration = Duration::from_millis(20);
-/// How far the observer may fall behind before ticks go unobserved.
-const OBSERVER_BACKLOG: usize = 50;
+/// An observer that is this many ticks behind has stalled, which is a fault.
+const OBSERVER_BACKLOG: usize = 20;
+/// Room for the ticks that pass until the arm holds, so that the observer misses none.
+const SPARE_RECORDS: usize = 10;
 
-/// Runs one motion and leaves the arm holding. `observe` runs on the calling thread and may be slow.
-/// Only a motion that an operator steers throughout can do without a worker.
+/// The ticks on their way to the observer.
+struct Outbox {
+    records: Queue<TickRecord>,
+    observer: Thread,
+    closed: Stop,
+}
+
+/// Runs one motion and leaves the arm holding. `observe` runs on the calling thread, and may be up to two seconds
+/// behind. Only a motion that an operator steers throughout can do without a worker.
 pub fn run(
-    station: &mut Station,
+    controller: &mut Controller,
     clock: MonotonicClock,
     worker: Option<&Worker>,
-    assignment: &Assignment,
-    mut observe: impl FnMut(TickRecord) -> ControlFlow<()>,
+    motion: &Motion,
+    monitor: Option<&mut dyn Monitor>,
+    observe: impl FnMut(TickRecord) -> ControlFlow<()>,
 ) -> Summary {
-    let (servo, tick) = match station.begin(assignment, &clock, START_MARGIN) {
+    let (servo, tick) = match controller.begin(motion, monitor, &clock, START_MARGIN) {
         Ok(parts) => parts,
         Err(fault) => return Summary::refused(fault),
     };
     let start = tick.due(0);
-    let (records, observed) = channel::bounded(OBSERVER_BACKLOG);
+    let records = Queue::new(OBSERVER_BACKLOG + SPARE_RECORDS);
+    let outbox = &Outbox { records, observer: thread::current(), closed: Stop::default() };
     let end = &Stop::default();
 
     thread::scope(|scope| {
         let observing = EndOnDrop(end);
         let servo = spawn(scope, "servo", Priority::Servo, end, move || keep_servo_time(servo, clock, start, end));
         let tick = spawn(scope, "tick", Priority::Tick, end, move || {
-            keep_tick_time(tick, clock, assignment, worker, &records, end)
+            let _closing = EndOnDrop(&outbox.closed);
+            keep_tick_time(tick, clock, motion, worker, outbox, end)
         });
-        let _ = observed.iter().try_for_each(&mut observe);
+        outbox.deliver(observe);
         drop(observing);
         let summary = tick.join().expect("the tick does not panic");
         let (servo_lateness, fault) = servo.join().expect("the servo does not panic");
         Summary { servo_lateness, fault, ..summary }
     })
+}
+
+impl Outbox {
+    /// Returns after the last tick, or when `observe` breaks.
+    fn deliver(&self, mut observe: impl FnMut(TickRecord) -> ControlFlow<()>) {
+        loop {
+            let was_closed = self.closed.is_requested();
+            match self.records.pop().map(&mut observe) {
+                Some(ControlFlow::Continue(())) => {}
+                Some(ControlFlow::Break(())) => return,
+                None if was_closed => return,
+                None => thread::park_timeout(SERVO_PERIOD),
+            }
+        }
+    }
 }
 
 /// Whichever thread ends first, by a panic too, ends the motion.
@@ -96,29 +121,33 @@ fn keep_servo_time(mut servo: Servo, clock: MonotonicClock, start: Time, end: &S
 fn keep_tick_time(
     mut tick: Tick,
     clock: MonotonicClock,
-    assignment: &Assignment,
+    motion: &Motion,
     worker: Option<&Worker>,
-    records: &Sender<TickRecord>,
+    outbox: &Outbox,
     end: &Stop,
 ) -> Summary {
     let mut summary = Summary::default();
     let mut index = 0;
-    while index < assignment.ticks && !end.is_requested() {
+    while index < motion.ticks && !end.is_requested() {
         clock.sleep_until(tick.due(index));
         let now = clock.now();
         let late = now.since(tick.due(index));
-        let missed = (late.div_duration_f64(TICK_PERIOD) as u64).min(assignment.ticks - 1 - index);
+        let missed = (late.div_duration_f64(TICK_PERIOD) as u64).min(motion.ticks - 1 - index);
         summary.missed_ticks += missed;
         index += missed;
 
         let (mut record, request) = tick.step(index, now);
         record.lateness = late;
         if let Some((request, worker)) = request.zip(worker) {
-            worker.submit(request, assignment.delay, tick.links().clone());
+            worker.submit(request, motion.delay, tick.links().clone());
         }
         summary.count(&record);
         let running = record.mode == Mode::Running;
-        summary.unobserved_ticks += u64::from(records.try_send(record).is_err());
+        summary.unobserved_ticks += u64::from(!outbox.records.push(record));
+        outbox.observer.unpark();
+        if outbox.records.room() <= SPARE_RECORDS {
+            tick.links().faults.put(Fault::ObserverStalled(TICK_PERIOD * OBSERVER_BACKLOG as u32));
+        }
         if !running {
             break;
         }

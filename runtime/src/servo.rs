@@ -9,15 +9,19 @@ use crate::follower::Follower;
 use crate::policy::Answer;
 use crate::time::SERVO_PHASE;
 use crate::{
-    Arm, Command, Control, Diagnostics, Fault, Guard, Interventions, JOINTS, JointState, Operator, Slot, Stop, Time,
+    Arm, Command, Control, Diagnostics, Fault, Guard, Interventions, JOINTS, JointState, Motion, Slot, Stop, Time,
 };
 
 /// An arm that trails its target by the whole lead for this long is blocked or frozen.
 const SATURATION_LIMIT: Duration = Duration::from_millis(500);
+/// After a longer gap between two steps, the rest of the motion no longer fits where the arm and the scene are.
+const GAP_LIMIT: Duration = Duration::from_millis(250);
 
+/// Whether the arm is moving, and if not, why.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
+    /// Following a policy or an operator.
     Running,
     /// Stopped on request.
     Holding,
@@ -64,8 +68,10 @@ impl ServoLinks {
 pub(crate) struct Servo<'a> {
     arm: &'a mut dyn Arm,
     guard: &'a mut Guard,
-    stops: [Stop; 2],
-    /// The station's, which never repeats.
+    stop: &'a Stop,
+    motion: &'a Motion,
+    last_step: Time,
+    /// The controller's count, which never repeats.
     epoch: &'a mut u64,
     links: ServoLinks,
     queue: ChunkQueue,
@@ -78,15 +84,15 @@ impl<'a> Servo<'a> {
     pub fn new(
         arm: &'a mut dyn Arm,
         guard: &'a mut Guard,
-        stops: [Stop; 2],
+        stop: &'a Stop,
         epoch: &'a mut u64,
-        operator: Option<Operator>,
+        motion: &'a Motion,
         measured: JointState,
-        queue: impl FnOnce(JointState) -> ChunkQueue,
+        start: Time,
     ) -> Self {
         guard.restart(&measured);
         let from = *guard.command().target();
-        let mut follower = operator.map(|operator| Follower::new(operator, from));
+        let mut follower = motion.steering.clone().map(|steering| Follower::new(steering, from));
         *epoch += 1;
         let report = ServoReport {
             mode: Mode::Running,
@@ -99,8 +105,21 @@ impl<'a> Servo<'a> {
             interventions: guard.interventions(),
             answer: None,
         };
-        let queue = queue(from);
-        Self { arm, guard, stops, epoch, links: ServoLinks::default(), queue, follower, saturated_since: None, report }
+        let queue = ChunkQueue::new(start, motion, from);
+        let links = ServoLinks::default();
+        Self {
+            arm,
+            guard,
+            stop,
+            motion,
+            last_step: start,
+            epoch,
+            links,
+            queue,
+            follower,
+            saturated_since: None,
+            report,
+        }
     }
 
     pub fn links(&self) -> &ServoLinks {
@@ -116,12 +135,18 @@ impl<'a> Servo<'a> {
     }
 
     fn step_or_hold(&mut self, now: Time, is_last: bool) {
+        let gap = now.since(std::mem::replace(&mut self.last_step, now));
+        if gap > GAP_LIMIT && self.report.mode == Mode::Running {
+            // The arm has come to rest at the last command, and the feedback that has queued up is older than that.
+            self.hold(None, Some(Fault::HostStalled(gap)));
+        }
         let reading = self.arm.read(now);
         self.report.measured = reading.measured.unwrap_or(self.report.measured);
         if self.report.mode == Mode::Running {
-            let outcome = match reading.fault.or_else(|| self.links.faults.take()) {
+            let fault = reading.fault.or_else(|| self.links.faults.take()).or_else(|| self.motion.faults.take());
+            let outcome = match fault {
                 Some(fault) => Err(Some(fault)),
-                None if is_last || self.stops.iter().any(Stop::is_requested) => Err(None),
+                None if is_last || self.stop.is_requested() || self.motion.halt.is_requested() => Err(None),
                 None => self.follow(now).map_err(Some),
             };
             if let Err(fault) = outcome {
@@ -166,11 +191,14 @@ impl<'a> Servo<'a> {
         let swapped = (before == Control::Policy) != (control == Control::Policy);
         if !is_still(before) && (is_still(control) || swapped) {
             self.guard.hold(Some(&self.report.measured));
-            self.follower.iter_mut().for_each(|follower| follower.rest_at(self.guard.command().target()));
+            if let Some(follower) = &mut self.follower {
+                follower.rest_at(self.guard.command().target());
+            }
         }
         if swapped {
             *self.epoch += 1;
-            (self.report.epoch, self.report.answer) = (*self.epoch, None);
+            self.report.epoch = *self.epoch;
+            self.report.answer = None;
             self.queue.clear(*self.guard.command().target());
         }
     }

@@ -4,22 +4,36 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Control, Diagnostics, Interventions, JointState, Mode, TickRecord};
 
+/// One tick, with the fields that `docs/formats.md` describes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct State {
+    /// Counted from the start of the motion or the episode.
     pub tick: u64,
+    /// Whether the arm is moving.
     pub mode: Mode,
+    /// Who is steering.
     #[serde(default)]
     pub control: Control,
+    /// The pose that the arm reported.
     #[serde(flatten)]
     pub measured: JointState,
+    /// The pose that the policy or the operator wanted.
     pub requested: JointState,
+    /// The pose that the guard let through.
     pub executed: JointState,
+    /// There was no row to play.
     pub starved: bool,
+    /// How late the tick woke.
     pub lateness_ms: f64,
+    /// How long the chunk that just landed took.
     pub inference_ms: Option<f64>,
+    /// What the policy said of that chunk.
     pub diagnostics: Option<Diagnostics>,
+    /// The guard's counts so far.
     pub interventions: Interventions,
+    /// The fault, in words.
     pub fault: Option<String>,
+    /// The novelty monitor's newest reading.
     pub novelty: Option<f32>,
 }
 

@@ -10,8 +10,11 @@ use crate::{Control, Fault, Interventions, JOINTS, Joints, Mode, TICK_HZ, TickRe
 /// Milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Percentiles {
+    /// The median.
     pub p50: f64,
+    /// The 99th percentile.
     pub p99: f64,
+    /// The largest.
     pub max: f64,
 }
 
@@ -26,14 +29,17 @@ impl Default for Latencies {
 }
 
 impl Latencies {
+    /// Adds one duration.
     pub fn record(&mut self, latency: Duration) {
         self.0.saturating_record(latency.as_micros() as u64);
     }
 
+    /// Whether none has been added.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// All are zero if it is empty.
     pub fn percentiles(&self) -> Percentiles {
         let at = |quantile| self.0.value_at_quantile(quantile) as f64 / 1000.0;
         Percentiles { p50: at(0.5), p99: at(0.99), max: at(1.0) }
@@ -65,28 +71,42 @@ impl Smoothness {
     }
 }
 
+/// What a motion came to.
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
+    /// The ticks that ran.
     pub ticks: u64,
     /// Ticks whose whole period passed before the thread ran.
     pub missed_ticks: u64,
+    /// Ticks with no row to play.
     pub starved_ticks: u64,
     /// Ticks that ran, but that the observer was too far behind to be shown.
     pub unobserved_ticks: u64,
+    /// How late the tick woke.
     pub tick_lateness: Latencies,
+    /// How late the servo woke.
     pub servo_lateness: Latencies,
+    /// How long the answers took.
     pub inference: Latencies,
+    /// What the guard limited.
     pub interventions: Interventions,
+    /// How hard the commanded joints accelerated.
     pub smoothness: Smoothness,
     /// Ticks at which an operator had the arm.
     pub operator_ticks: u64,
     /// A stop was requested before the motion's end.
     pub stopped: bool,
+    /// The fault that ended it.
     pub fault: Option<Fault>,
 }
 
 impl Summary {
-    /// Of a motion that a fault kept from beginning.
+    /// Whether the simulator saw the task done, in a motion that had no fault.
+    pub fn is_success(&self, verdict: Option<Verdict>) -> bool {
+        self.fault.is_none() && verdict.is_some_and(|verdict| verdict.success)
+    }
+
+    /// The summary of a motion that a fault kept from beginning.
     pub(crate) fn refused(fault: Fault) -> Self {
         Self { fault: Some(fault), ..Self::default() }
     }
@@ -105,4 +125,15 @@ impl Summary {
         self.interventions = record.interventions;
         self.stopped = record.mode == Mode::Holding;
     }
+}
+
+/// The simulator's judgement of a motion.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    /// Whether the task was done, and stayed done.
+    pub success: bool,
+    /// From the tool or block to its goal at the start, m. In a pick, the block is the tool's goal.
+    pub start_distance: f64,
+    /// The same distance at the end, m.
+    pub final_distance: f64,
 }

@@ -1,27 +1,28 @@
 //! The 10 Hz step: observe, ask the policy, report.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::servo::{ServoLinks, ServoReport};
+use crate::servo::{Servo, ServoLinks, ServoReport};
 use crate::{
-    ActionChunk, Assignment, Camera, Control, Diagnostics, Fault, Interventions, JointState, Mode, Observation, Pacing,
-    Request, Rows, Stop, TICK_PERIOD, Time, seed,
+    ActionChunk, Control, Diagnostics, Fault, Interventions, JointState, Mode, Monitor, Motion, NamedCamera,
+    Observation, Pacing, Request, Rows, Stop, TICK_PERIOD, Time, seed,
 };
 
 /// The executed poses that a request carries.
-const HISTORY_TICKS: usize = 32;
+pub const HISTORY_TICKS: usize = 32;
 /// Left in a chunk when the next is expected, in case that takes longer than the last.
 const SPARE_ROWS: u64 = 2;
 
 /// A chunk that has reached the servo.
 #[derive(Clone, Debug, Serialize)]
 pub struct Landed {
+    /// The chunk, as it is played.
     #[serde(flatten)]
     pub chunk: ActionChunk,
+    /// What the policy said of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnostics: Option<Diagnostics>,
     /// The policy's time.
@@ -32,10 +33,15 @@ pub struct Landed {
 /// Everything that happened at one tick.
 #[derive(Clone, Debug)]
 pub struct TickRecord {
+    /// When the tick ran.
     pub time: Time,
+    /// How long after it was due that was.
     pub lateness: Duration,
+    /// Whether the arm is moving.
     pub mode: Mode,
+    /// Who is steering.
     pub control: Control,
+    /// What was seen.
     pub observation: Observation,
     /// The pose that the policy or the operator wanted at this tick.
     pub requested: JointState,
@@ -47,35 +53,36 @@ pub struct TickRecord {
     pub starved: bool,
     /// Since the motion began.
     pub interventions: Interventions,
+    /// The fault that has stopped the arm.
     pub fault: Option<Fault>,
-    /// The monitor's newest reading, which whoever observes the tick adds.
+    /// The novelty monitor's newest reading.
     pub novelty: Option<f32>,
 }
 
 impl TickRecord {
-    /// Of an arm that is holding `held`, outside any motion.
+    /// The record of an arm that is holding `held`, outside any motion.
     pub fn at_rest(time: Time, observation: Observation, held: JointState) -> Self {
-        let (lateness, control, landed, starved, interventions, fault, novelty) = Default::default();
         Self {
             time,
-            lateness,
+            lateness: Duration::ZERO,
             mode: Mode::Holding,
-            control,
+            control: Control::Policy,
             observation,
             requested: held,
             executed: held,
-            landed,
-            starved,
-            interventions,
-            fault,
-            novelty,
+            landed: None,
+            starved: false,
+            interventions: Interventions::default(),
+            fault: None,
+            novelty: None,
         }
     }
 }
 
 pub(crate) struct Tick<'a> {
-    cameras: &'a mut [(Arc<str>, Box<dyn Camera>)],
-    assignment: &'a Assignment,
+    cameras: &'a mut [NamedCamera],
+    motion: &'a Motion,
+    monitor: Option<&'a mut dyn Monitor>,
     start: Time,
     /// The guard's limit, rad/s.
     speed: f64,
@@ -89,15 +96,17 @@ pub(crate) struct Tick<'a> {
 
 impl<'a> Tick<'a> {
     pub fn new(
-        cameras: &'a mut [(Arc<str>, Box<dyn Camera>)],
-        assignment: &'a Assignment,
+        cameras: &'a mut [NamedCamera],
+        motion: &'a Motion,
+        monitor: Option<&'a mut dyn Monitor>,
         start: Time,
         speed: f64,
-        links: ServoLinks,
-        report: ServoReport,
+        servo: &Servo,
     ) -> Self {
+        let links = servo.links().clone();
+        let report = servo.report().clone();
         let executed = VecDeque::with_capacity(HISTORY_TICKS);
-        Self { cameras, assignment, start, speed, links, report, executed, awaited: None, delay_ticks: 0 }
+        Self { cameras, motion, monitor, start, speed, links, report, executed, awaited: None, delay_ticks: 0 }
     }
 
     pub fn due(&self, tick: u64) -> Time {
@@ -129,9 +138,9 @@ impl<'a> Tick<'a> {
         }
 
         let starved = self.report.mode == Mode::Running
-            && matches!(self.assignment.pacing, Pacing::ReplanTicks(_))
+            && matches!(self.motion.pacing, Pacing::ReplanTicks(_))
             && self.chunk().is_some_and(|chunk| chunk.end() < tick);
-        let record = TickRecord {
+        let mut record = TickRecord {
             time: now,
             lateness: now.since(self.due(tick)),
             mode: self.report.mode,
@@ -145,6 +154,12 @@ impl<'a> Tick<'a> {
             fault: self.report.fault.clone(),
             novelty: None,
         };
+        if let Some(monitor) = &mut self.monitor
+            && let Err(fault) = monitor.check(&mut record)
+        {
+            self.links.faults.put(fault);
+            request = None;
+        }
         (record, request)
     }
 
@@ -157,8 +172,8 @@ impl<'a> Tick<'a> {
     }
 
     fn is_time_to_ask(&self, tick: u64) -> bool {
-        tick >= self.assignment.start.first_request
-            && self.chunk().is_none_or(|chunk| match self.assignment.pacing {
+        tick >= self.motion.start.first_request
+            && self.chunk().is_none_or(|chunk| match self.motion.pacing {
                 Pacing::ReplanTicks(every) => {
                     tick >= chunk.observed + every || chunk.end() <= tick + self.delay_ticks as u64 + SPARE_ROWS
                 }
@@ -169,18 +184,21 @@ impl<'a> Tick<'a> {
     fn collect_answer(&mut self) -> Option<Landed> {
         let (answer, landed) = self.report.answer.as_ref()?;
         let asked = self.awaited.take_if(|asked| *asked == answer.chunk.observed)?;
-        if let Pacing::ReplanTicks(_) = self.assignment.pacing {
+        if let Pacing::ReplanTicks(_) = self.motion.pacing {
             self.delay_ticks = landed.since(self.due(asked)).div_duration_f64(TICK_PERIOD) as usize;
         }
         Some(Landed { chunk: answer.chunk.clone(), diagnostics: self.links.diagnostics.take(), took: answer.took })
     }
 
     fn stale_camera(&self, observation: &Observation, now: Time) -> Option<Fault> {
-        self.cameras.iter().zip(&observation.frames).find_map(|((name, _), frame)| frame.check_age(name, now).err())
+        self.cameras
+            .iter()
+            .zip(&observation.frames)
+            .find_map(|((name, camera), frame)| camera.check_age(name, now.since(frame.captured)).err())
     }
 
     fn overdue_answer(&self, now: Time) -> Option<Fault> {
-        let timeout = self.assignment.timeout;
+        let timeout = self.motion.timeout;
         (now.since(self.due(self.awaited?)) > timeout).then_some(Fault::PolicyTimeout(timeout))
     }
 
@@ -203,8 +221,8 @@ impl<'a> Tick<'a> {
     fn request(&self, observation: Observation) -> Request {
         Request {
             epoch: self.report.epoch,
-            seed: seed::derive(self.assignment.seed, "request", observation.tick),
-            goal: self.assignment.goal.clone(),
+            seed: seed::derive(self.motion.seed, "request", observation.tick),
+            goal: self.motion.goal.clone(),
             executed: self.executed.iter().copied().collect(),
             committed: self.committed(observation.tick),
             delay_ticks: self.delay_ticks,

@@ -3,8 +3,14 @@
 use std::ops::{Add, AddAssign};
 use std::time::Duration;
 
+use rustix::io::Errno;
+use rustix::time::{ClockId, DynamicClockId, Timespec};
+
+/// How often the policy may be asked.
 pub const TICK_HZ: u32 = 10;
+/// The time between two ticks.
 pub const TICK_PERIOD: Duration = Duration::from_millis(1000 / TICK_HZ as u64);
+/// The time between two commands to the arm.
 pub const SERVO_PERIOD: Duration = Duration::from_millis(10);
 /// Servo steps fall midway between multiples of their period, so they never race a tick. Each commands
 /// the pose wanted this much later: the middle of the time for which that command stands.
@@ -15,6 +21,7 @@ pub(crate) const SERVO_PHASE: Duration = Duration::from_millis(5);
 pub struct Time(Duration);
 
 impl Time {
+    /// The clock's start.
     pub const ZERO: Self = Self(Duration::ZERO);
 
     /// Zero if `earlier` is in fact later.
@@ -36,24 +43,29 @@ impl AddAssign<Duration> for Time {
     }
 }
 
+/// The machine's time, or a simulation's.
 pub trait Clock {
+    /// Never goes backwards.
     fn now(&self) -> Time;
 
     /// Returns at once if the deadline has passed.
     fn sleep_until(&self, deadline: Time);
 
+    /// Sleeps for a span from now.
     fn sleep(&self, span: Duration) {
         self.sleep_until(self.now() + span);
     }
 }
 
-/// The machine's monotonic clock. Copies share their start.
+/// The machine's monotonic clock. It goes on while the machine is suspended, so a suspend shows as a gap. Copies share
+/// their start.
 #[derive(Clone, Copy, Debug)]
 pub struct MonotonicClock {
     start: Duration,
 }
 
 impl MonotonicClock {
+    /// A clock that reads zero now.
     pub fn start() -> Self {
         Self { start: since_boot() }
     }
@@ -66,18 +78,12 @@ impl Clock for MonotonicClock {
 
     fn sleep_until(&self, deadline: Time) {
         // An absolute deadline, unlike `thread::sleep`, cannot slip by being preempted on the way in.
-        let wake = self.start + deadline.0;
-        let wake = libc::timespec { tv_sec: wake.as_secs() as _, tv_nsec: wake.subsec_nanos() as _ };
-        // SAFETY: `wake` is a valid timespec, and an absolute sleep takes no remainder.
-        while unsafe { libc::clock_nanosleep(libc::CLOCK_MONOTONIC, libc::TIMER_ABSTIME, &wake, std::ptr::null_mut()) }
-            == libc::EINTR
-        {}
+        let wake = Timespec::try_from(self.start + deadline.0).expect("the deadline is not centuries away");
+        while rustix::thread::clock_nanosleep_absolute(ClockId::Boottime, &wake) == Err(Errno::INTR) {}
     }
 }
 
 fn since_boot() -> Duration {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `now` is valid for writing, and this clock always exists on Linux.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
-    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+    let now = rustix::time::clock_gettime_dynamic(DynamicClockId::Boottime).expect("Linux has this clock");
+    now.try_into().expect("the time since boot is not negative")
 }

@@ -149,5 +149,7 @@ fn a_path_is_checked_between_its_ends() {
     let envelope = Envelope { kinematics: Kinematics::default(), limits };
     let [left, right] = [1.2, -1.2].map(|turn| [turn, 1.5, -1.1, 0.0, 1.0, 0.0]);
     assert!(envelope.contains(&left) && envelope.contains(&right));
-    assert!(envelope.check_path(&left, &right).unwrap_err().ends_with("would reach the workspace's maximum x"));
+    assert!(
+        envelope.check_path(&left, &right).unwrap_err().to_string().ends_with("would reach the workspace's maximum x")
+    );
 }

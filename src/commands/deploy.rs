@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use chanter_station::launch::BusAddress;
+use chanter_station::{BadInput, Launch, RunFolder};
 use serde_json::json;
 
-use crate::BadInput;
-use crate::launch::{BusAddress, Launch, LaunchArguments};
-use crate::output::{Output, RunFolder};
+use crate::flags::LaunchArguments;
+use crate::output::Output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -50,7 +51,8 @@ fn is_usb_port(text: &str) -> bool {
 }
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let (launch, user) = (&arguments.launch.read_offline()?, &arguments.user);
+    let launch = &arguments.launch.read()?;
+    let user = &arguments.user;
     let folder = RunFolder::choose(Some(&arguments.out), &launch.path)?;
     let (rule, bus) = udev_rule(launch, arguments)?;
     let limits = format!(
@@ -65,8 +67,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let mut text = "Read the files, and then install them:\n\n".to_owned();
     let mut written = Vec::new();
     for (destination, name, contents) in files {
-        let path = folder.file(&name)?;
-        fs::write(&path, contents).with_context(|| format!("cannot write {}", path.display()))?;
+        let path = folder.write(&name, contents)?;
         text += &format!("    sudo cp '{}' {destination}/\n", path.display().to_string().replace('\'', r"'\''"));
         written.push(json!({"path": path, "destination": destination}));
     }

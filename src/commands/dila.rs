@@ -1,20 +1,21 @@
 //! `chanter dila`
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use chanter_episodes::{About, Reader};
+use chanter_episodes::{EpisodeInfo, Reader};
+use chanter_input::{BadInput, images};
 use chanter_policies::dila::{Dila, probe};
 use chanter_policies::{Bundle, to_safetensors};
 use chanter_runtime::{AXIS_NAMES, Image, JointState};
+use chanter_station::episodes::{Scores, name_within, usable_episodes};
+use chanter_station::operator::Status;
+use chanter_station::{RunFolder, policy};
 use serde_json::json;
 
-use super::engine::EngineArguments;
-use super::episodes::{camera_indices, finished_episodes, name_within};
-use crate::output::{Output, RunFolder, table};
-use crate::terminal::Progress;
-use crate::{BadInput, images, policy};
+use crate::flags::EngineArguments;
+use crate::output::{Output, table};
+use crate::terminal;
 
 const FOLDS: usize = 5;
 /// A model's own rollouts say nothing after so many steps, and their features would fill the memory.
@@ -87,21 +88,21 @@ impl Job {
         let folder = RunFolder::choose(shared.out.as_deref(), Path::new("dila"))?;
         let (model, placement) = Dila::load(&bundle, &shared.engine.options(), transfers)?;
         policy::announce(bundle.name(), &placement);
-        let camera = shared.camera.clone().unwrap_or_else(|| bundle.manifest().cameras()[0].into());
+        let camera = shared.camera.clone().unwrap_or_else(|| bundle.model().cameras()[0].into());
         Ok(Self { model, camera, folder, unblind: shared.unblind })
     }
 
     /// Each frame, with the pose that was commanded then.
-    fn frames(&self, about: &About) -> Result<impl Iterator<Item = Result<(Image, JointState)>> + use<>> {
-        let (camera, mut reader) =
-            (camera_indices(about, std::slice::from_ref(&self.camera))?[0], Reader::open(&about.path)?);
+    fn frames(&self, info: &EpisodeInfo) -> Result<impl Iterator<Item = Result<(Image, JointState)>> + use<>> {
+        let camera = info.camera_indices([&self.camera])?[0];
+        let mut reader = Reader::open(&info.path)?;
         let ticks = std::iter::from_fn(move || reader.next_tick().transpose());
         Ok(ticks.map(move |tick| Ok(tick.and_then(|tick| Ok((tick.images[camera].decode()?, tick.state.executed)))?)))
     }
 
-    fn latent_actions(&mut self, about: &About) -> Result<(Vec<Vec<f32>>, Vec<JointState>)> {
+    fn latent_actions(&mut self, info: &EpisodeInfo) -> Result<(Vec<Vec<f32>>, Vec<JointState>)> {
         let mut poses = Vec::new();
-        let frames = self.frames(about)?.map(|frame| {
+        let frames = self.frames(info)?.map(|frame| {
             frame.map(|(image, pose)| {
                 poses.push(pose);
                 image
@@ -111,25 +112,26 @@ impl Job {
     }
 
     fn actions(mut self, path: &Path, output: Output) -> Result<()> {
-        let (episodes, block) = (finished_episodes(path, self.unblind)?, self.model.block);
-        let (mut folds, mut listed) = (vec![Vec::new(); FOLDS], Vec::new());
-        let mut progress = Progress::new(Some(episodes.len() as u64));
-        for (index, about) in episodes.iter().enumerate() {
-            let (latent, poses) = self.latent_actions(about)?;
+        let episodes = self.episodes_at(path)?;
+        let block = self.model.block;
+        let mut folds = vec![Vec::new(); FOLDS];
+        let mut listed = Vec::new();
+        for (index, info) in episodes.iter().enumerate() {
+            let (latent, poses) = self.latent_actions(info)?;
             let real = poses.iter().zip(poses.iter().skip(block));
             let real = Vec::from_iter(
                 real.map(|(from, to)| Vec::from_iter(to.axes().iter().zip(from.axes()).map(|(to, from)| to - from))),
             );
-            listed
-                .push(json!({"path": name_within(path, &about.path), "latent_actions": latent, "real_actions": real}));
+            listed.push(json!({"path": name_within(path, &info.path), "latent_actions": latent, "real_actions": real}));
             // Neighbouring frames are nearly the same, so folds are whole episodes if there are enough.
             let count = latent.len();
             for (frame, row) in latent.into_iter().zip(real).enumerate() {
                 folds[if episodes.len() >= FOLDS { index % FOLDS } else { frame * FOLDS / count }].push(row);
             }
-            progress.show(index as u64, format!("{index} of {} episodes", episodes.len()));
+            let message = format!("{index} of {} episodes", episodes.len());
+            terminal::operator().status(Status { done: index as u64, total: Some(episodes.len() as u64), message });
         }
-        drop(progress);
+        terminal::operator().clear_status();
         let frames: usize = folds.iter().map(Vec::len).sum();
         let scores = probe(&folds).ok_or_else(|| {
             BadInput(format!(
@@ -143,8 +145,7 @@ impl Job {
         let mut result = json!({"format": 1, "ticks_per_action": block, "frames": frames, "probe_r2": by_axis, "out": self.folder.path()});
         let printed = result.clone();
         result["episodes"] = listed.into();
-        let file = self.folder.file("latent_actions.json")?;
-        fs::write(&file, result.to_string()).with_context(|| format!("cannot write {}", file.display()))?;
+        let file = self.folder.write("latent_actions.json", result.to_string())?;
 
         let row = |(axis, score): (&&str, &Option<f64>)| {
             [axis.to_string(), score.map_or("did not move".into(), |score| format!("{score:.3}"))]
@@ -160,9 +161,17 @@ impl Job {
         )
     }
 
-    fn one_episode(&self, path: &Path) -> Result<About> {
-        match <[About; 1]>::try_from(finished_episodes(path, self.unblind)?) {
-            Ok([about]) => Ok(about),
+    /// The usable episodes in a folder, or the one file that is named, however it ended.
+    fn episodes_at(&self, path: &Path) -> Result<Vec<EpisodeInfo>> {
+        if path.is_file() {
+            return Ok(vec![Scores::open(&[path.into()], self.unblind)?.read(path)?]);
+        }
+        Ok(usable_episodes(path, self.unblind)?)
+    }
+
+    fn one_episode(&self, path: &Path) -> Result<EpisodeInfo> {
+        match <[EpisodeInfo; 1]>::try_from(self.episodes_at(path)?) {
+            Ok([info]) => Ok(info),
             Err(all) => bail!(BadInput(format!("{} holds {} episodes. Name one of them", path.display(), all.len()))),
         }
     }
@@ -171,9 +180,12 @@ impl Job {
         let scene =
             match scene.is_dir() || scene.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mcap")) {
                 true => self.frames(&self.one_episode(scene)?)?.next().context("the scene's episode has no frame")??.0,
-                false => images::read(scene).map_err(BadInput)?,
+                false => images::read_view(scene)?,
             };
-        let (source, block) = (self.one_episode(source)?, self.model.block);
+        let source = self.one_episode(source)?;
+        let block = self.model.block;
+        let camera = source.camera_indices([&self.camera])?[0];
+        images::check_proportions("the scene", &scene, source.sizes[camera])?;
         if source.quality.frames as usize > MAX_STEPS * block {
             bail!(BadInput(format!(
                 "{} has over {} frames. Name a shorter episode",
@@ -190,9 +202,8 @@ impl Job {
         });
         imagined.map_err(|error| anyhow!(error))?;
 
-        let file = self.folder.file("features.safetensors")?;
         let bytes = to_safetensors("features", frames, &features).map_err(|error| anyhow!(error))?;
-        fs::write(&file, bytes).with_context(|| format!("cannot write {}", file.display()))?;
+        let file = self.folder.write("features.safetensors", bytes)?;
         let mut text =
             format!("the features of the scene and of {} imagined steps are in {}", frames - 1, file.display());
         let picture = (!pictures.is_empty()).then(|| self.folder.file("transfer.png")).transpose()?;

@@ -8,16 +8,17 @@ use chanter_drivers::piper::{Emulator, EmulatorSettings, Firmware};
 use chanter_runtime::kinematics::Model;
 use chanter_runtime::priority::{self, Priority};
 use chanter_runtime::{Clock, MonotonicClock};
+use chanter_station::launch::MODELS;
 use serde_json::json;
 
-use crate::launch::MODELS;
+use crate::flags::choice;
 use crate::output::Output;
-use crate::terminal;
+use crate::signals;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// piper, piper_h or piper_l
-    #[arg(long, default_value = "piper", value_parser = |text: &str| super::choice(text, &MODELS))]
+    #[arg(long, default_value = "piper", value_parser = |text: &str| choice(text, &MODELS))]
     model: Model,
 
     /// The version to report; before S-V1.6-3 the zeros of joints 2 and 3 differ
@@ -49,7 +50,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
             (Box::new(adapter), path, "slcan:")
         }
     };
-    let stop = terminal::stop_on_signals()?;
+    let stop = signals::end_tidily()?;
     output.print(&json!({"path": path}), &path)?;
     tracing::info!("drive it with --set arm.bus={scheme}{path}; Ctrl-C ends it");
     if let Err(error) = priority::raise(Priority::Device) {

@@ -8,7 +8,6 @@ mod deploy;
 mod dila;
 mod doctor;
 mod emulate;
-mod engine;
 mod episodes;
 mod infer;
 mod init;
@@ -22,11 +21,7 @@ mod teleop;
 mod trials;
 
 use anyhow::Result;
-use indexmap::IndexMap;
-use serde::Serialize;
 
-use crate::BadInput;
-use crate::launch::{called, spellings, suggest};
 use crate::output::Output;
 
 #[derive(clap::Subcommand)]
@@ -99,16 +94,4 @@ impl Command {
             Self::Emulate(arguments) => emulate::run(&arguments, output),
         }
     }
-}
-
-/// Parses a flag whose values are spelled as in the launch file.
-fn choice<T: Copy + Serialize>(text: &str, options: &[T]) -> Result<T, String> {
-    called(text, options).ok_or_else(|| suggest(text, &spellings(options)))
-}
-
-/// Where the entry that a flag names is in one of the launch file's lists. Without the flag, the first.
-fn index_of<T>(kind: &str, asked: &Option<String>, listed: &IndexMap<String, T>) -> Result<usize, BadInput> {
-    let Some(name) = asked else { return Ok(0) };
-    let names: Vec<_> = listed.keys().collect();
-    listed.get_index_of(name).ok_or_else(|| BadInput(format!("there is no {kind} `{name}`. {}", suggest(name, &names))))
 }

@@ -5,11 +5,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use chanter_input::BadInput;
+use chanter_station::study::{read_history, title_of};
 use chanter_trials::{LEDGER_FILE, Report, is_standard, spreadsheet};
 use serde_json::json;
 
 use crate::output::{Output, table};
-use crate::{BadInput, blinding};
 
 /// About three million rows.
 const MAX_CSV_BYTES: u64 = 100 << 20;
@@ -29,11 +30,6 @@ pub struct Arguments {
     unblind: bool,
 }
 
-pub fn title_of(path: &Path) -> String {
-    let whole = path.canonicalize().unwrap_or(path.into());
-    if whole.is_dir() { whole.file_name() } else { whole.file_stem() }.unwrap_or_default().display().to_string()
-}
-
 /// The rates, and the comparisons if there are any.
 pub fn summary(report: &Report) -> String {
     Vec::from_iter(report.summary().iter().filter(|sheet| sheet.len() > 1).map(|sheet| table(sheet) + "\n")).concat()
@@ -46,13 +42,17 @@ pub fn write(report: &Report, folder: &Path) -> Result<PathBuf> {
 fn read_spreadsheet(path: &Path) -> Result<Report, BadInput> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_CSV_BYTES + 1).read_to_end(&mut bytes));
-    let sheet = match read {
-        Err(error) => Err(format!(" {error}. Name a study's folder, or a CSV file")),
-        Ok(size) if size as u64 > MAX_CSV_BYTES => Err(" it is over 100 MB. Check the path".into()),
-        Ok(_) if bytes.starts_with(b"PK\x03\x04") => Err(" it is a workbook. Save its sheet as \"CSV UTF-8\"".into()),
-        Ok(_) => spreadsheet::read(&bytes),
-    };
-    let sheet = sheet.map_err(|problem| BadInput(format!("{}:{problem}", path.display())))?;
+    let refuse = |problem: &str| BadInput(format!("{}: {problem}", path.display()));
+    if read.map_err(|error| refuse(&format!("{error}. Name a study's folder, or a CSV file")))? as u64 > MAX_CSV_BYTES {
+        return Err(refuse("it is over 100 MB. Check the path"));
+    }
+    if bytes.starts_with(b"PK\x03\x04") {
+        return Err(refuse("it is a workbook. Save its sheet as \"CSV UTF-8\""));
+    }
+    let sheet = spreadsheet::read(&bytes).map_err(|error| {
+        let line = error.line.map(|line| format!(":{line}")).unwrap_or_default();
+        BadInput(format!("{}{line}: {error}", path.display()))
+    })?;
     for line in sheet.unpaired.iter().take(10) {
         tracing::warn!(
             "{}:{line}: no other row has its layout, so it is in the rates but in no comparison",
@@ -78,7 +78,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
                 source.display()
             )));
         }
-        let history = blinding::open(&source, arguments.unblind, "chanter report")?;
+        let history = read_history(&source, arguments.unblind, "chanter report")?;
         (Report::of_study(&title_of(&source), &source, history), source.join("report"))
     } else {
         (read_spreadsheet(&source)?, source.with_file_name(title_of(&source) + "-report"))
@@ -91,7 +91,8 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
             folder.display()
         )));
     }
-    let (page, mut result) = (write(&report, &folder)?, report.to_json());
+    let page = write(&report, &folder)?;
+    let mut result = report.to_json();
     result["report"] = json!(page);
     output.print(&result, format_args!("{}the report is {}", summary(&report), page.display()))
 }

@@ -3,13 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
+use chanter_input::BadInput;
 use chanter_network::remote::{Address, End, Server, write_certificates};
-use chanter_policies::{Bundle, Setup, Shelf, preload};
+use chanter_policies::{Bundle, ModelCache, Setup};
+use chanter_station::RunFolder;
+use chanter_station::policy::announce;
 use serde_json::json;
 
-use super::engine::EngineArguments;
-use crate::output::{Output, RunFolder};
-use crate::{BadInput, policy, terminal};
+use crate::flags::EngineArguments;
+use crate::output::Output;
+use crate::signals;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -48,24 +51,24 @@ fn host(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let address = Address::new(End::Server, &arguments.listen, arguments.certificates.as_deref()).map_err(BadInput)?;
-    let (bundle, options) = (Bundle::open(&arguments.bundle, Path::new(""))?, arguments.engine.options());
-    let shelf = &mut Shelf::default();
-    let placement = preload(shelf, &bundle, &options)?;
-    policy::announce(bundle.name(), &placement);
+    let address = Address::new(End::Server, &arguments.listen, arguments.certificates.as_deref())
+        .map_err(|error| BadInput(error.to_string()))?;
+    let bundle = Bundle::open(&arguments.bundle, Path::new(""))?;
+    let options = arguments.engine.options();
+    let cache = &mut ModelCache::default();
+    let placement = bundle.model().preload(cache, &bundle, &options)?;
+    announce(bundle.name(), &placement);
 
-    let server = Server::open(&address, bundle.manifest_text(), bundle.hash()).map_err(|problem| {
-        anyhow!("cannot listen on {address}: {problem}. Check the address, and that the port is free")
-    })?;
-    let stop = terminal::stop_on_signals()?;
+    let server = Server::open(&address, bundle.manifest_text(), bundle.hash())?;
+    let stop = signals::end_tidily()?;
     output.print(
         &json!({"listen": address.to_string(), "bundle": bundle.name(), "bundle_hash": bundle.hash(), "provider": placement.provider}),
         format_args!("serving {} (SHA-256 {:.12}) on {address}; Ctrl-C stops it", bundle.name(), bundle.hash()),
     )?;
     let mut load = |setup: &str| {
-        let setup: Setup =
-            serde_json::from_str(setup).map_err(|error| format!("{error}. Run the same release at both ends"))?;
-        let (policy, placement) = setup.load(shelf, &bundle, &options).map_err(|error| error.to_string())?;
+        let setup =
+            Setup::from_json(setup, &bundle).map_err(|error| format!("{error}. Run the same release at both ends"))?;
+        let (policy, placement) = setup.load(cache, &bundle, &options).map_err(|error| error.to_string())?;
         Ok((policy, json!(placement).to_string()))
     };
     server.run(&mut load, &stop);

@@ -1,10 +1,10 @@
 //! `chanter stop`
 
 use anyhow::{Result, anyhow, bail};
+use chanter_station::rig::stop_stations;
 use serde_json::json;
 
-use crate::claim;
-use crate::launch::ArmArguments;
+use crate::flags::ArmArguments;
 use crate::output::Output;
 
 #[derive(clap::Args)]
@@ -25,8 +25,9 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
         })?;
         return output.print(&json!({"stopped": 1}), format_args!("the station \"{name}\" is stopping"));
     }
-    let launch = arguments.arm.is_given().then(|| arguments.arm.read_bus()).transpose()?;
-    match claim::stop_holders(launch.as_ref())? {
+    let names_bus = arguments.arm.launch.is_some() || !arguments.arm.set.is_empty();
+    let launch = names_bus.then(|| arguments.arm.read_bus()).transpose()?;
+    match stop_stations(launch.as_ref())? {
         0 => bail!(
             "nothing was stopped: no Chanter is running{}",
             launch.map(|launch| format!(" on {}", launch.arm.bus)).unwrap_or_default()

@@ -36,6 +36,19 @@ impl Design {
         self.judging == Judging::Operator && self.policies.len() > 1
     }
 
+    /// Refuses values that no launch file could have given.
+    pub(crate) fn check(&self) -> Result<(), &'static str> {
+        let sizes = [self.tasks.len(), self.conditions.len(), self.policies.len(), self.layouts];
+        let count = sizes.into_iter().fold(1, usize::saturating_mul);
+        if !(1..=Plan::MAX_TRIALS).contains(&count) {
+            Err("its plan has no trial, or more than a study can have")
+        } else if !(1..=Plan::MAX_TRIALS).contains(&self.batch) {
+            Err("its plan's batch is zero, or larger than a study can be")
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn plan(&self) -> Plan {
         let Self { layouts, batch, seed, stopping, .. } = *self;
         Plan {

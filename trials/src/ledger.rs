@@ -1,80 +1,63 @@
 //! The record of a study: one JSON object a line, each synced, and none ever rewritten.
 
+use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use chanter_runtime::{Interventions, Percentiles};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Design, Novelty};
+use crate::{Design, Entry, Event};
 
 pub const LEDGER_FILE: &str = "trials.jsonl";
 /// Format 1 has only trials, and no design.
 const FORMAT_VERSION: u64 = 2;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Event {
-    /// The arm is about to move. If nothing follows, the attempt was cut off.
-    Started,
-    /// It has stopped, and the operator is to score it.
-    Ended,
-    /// An attempt that counts.
-    #[default]
-    Trial,
-    /// One that does not, and is run again.
-    Void,
-    /// The last score is taken back, and that attempt is to be scored again.
-    Undo,
-    Unblind,
+/// Why a ledger could not be read or written.
+#[derive(Debug, thiserror::Error)]
+pub enum LedgerError {
+    #[error("cannot read {}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("{}:{line}: {problem}. Restore the file from a copy", path.display())]
+    Damaged { path: PathBuf, line: usize, problem: String },
+    #[error("{} is format {format}, and this Chanter reads up to {FORMAT_VERSION}. Update Chanter", path.display())]
+    TooNew { path: PathBuf, format: u64 },
+    #[error("cannot write {}: {cause}. Check that the disk has room and can be written, and run the same command again", path.display())]
+    Unwritable { path: PathBuf, cause: io::Error },
+    #[error("another Chanter is running the study in {}", .0.display())]
+    InUse(PathBuf),
 }
 
-/// One attempt, as far as it has got.
+/// A ledger's first line.
+#[derive(Serialize, Deserialize)]
+struct FirstLine<S> {
+    format: u64,
+    study: S,
+}
+
+/// What a study was begun with.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Entry {
-    pub event: Event,
-    /// Counts every attempt, voided ones too, from 0.
-    pub attempt: usize,
-    pub task: String,
-    pub condition: String,
-    pub policy: String,
-    pub layout: usize,
-    pub success: bool,
-    pub milestones: IndexMap<String, bool>,
-    /// Why it cannot be a success.
-    pub failure: Option<String>,
-    /// Why it is void.
-    pub reason: Option<String>,
-    pub time: Option<String>,
-    pub instruction: String,
-    pub seed: u64,
-    pub start_distance: Option<f64>,
-    pub final_distance: Option<f64>,
-    pub ticks: u64,
-    pub missed_ticks: u64,
-    pub starved_ticks: u64,
-    pub inference_ms: Option<Percentiles>,
-    pub interventions: Interventions,
-    /// The root mean square of the joints' commanded acceleration, rad/s².
-    pub smoothness: Option<f64>,
-    pub novelty: Option<Novelty>,
-    pub fault: Option<String>,
-    pub stopped: bool,
-    /// Within the study's folder: the recording, and a picture of the first and the last frame.
-    pub episode: Option<String>,
-    pub frames: Option<String>,
+pub struct StudyHeader {
+    /// The text of the launch file.
+    pub launch: String,
+    pub overrides: Vec<String>,
+    /// The version of Chanter.
+    pub chanter: String,
+    pub began: Option<String>,
+    /// Format 1 has none.
+    pub design: Option<Design>,
+    /// Each policy's settings, which differ from family to family.
+    pub policies: IndexMap<String, Value>,
 }
 
 /// What a ledger's lines add up to.
 #[derive(Clone, Debug, Default)]
 pub struct History {
-    /// As the first line has it.
-    pub study: Value,
-    pub design: Option<Design>,
+    pub header: StudyHeader,
     pub trials: Vec<Entry>,
     pub voids: Vec<Entry>,
     /// An attempt that has been started or has ended, and has no score.
@@ -89,31 +72,50 @@ pub struct History {
 }
 
 impl History {
-    pub fn read(folder: &Path) -> Result<Self, String> {
+    pub fn read(folder: &Path) -> Result<Self, LedgerError> {
         let path = folder.join(LEDGER_FILE);
-        let bytes = fs::read(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        let damaged = |number: usize, problem: &dyn std::fmt::Display| {
-            format!("{}:{number}: {problem}. Restore the file from a copy", path.display())
+        let bytes = fs::read(&path).map_err(|cause| LedgerError::Unreadable { path: path.clone(), cause })?;
+        let damaged = |line, problem: &dyn Display| LedgerError::Damaged {
+            path: path.clone(),
+            line,
+            problem: problem.to_string(),
         };
         let mut lines = bytes[..whole_length(&bytes)]
             .split(|byte| *byte == b'\n')
             .zip(1..)
             .filter(|(line, _)| !line.trim_ascii().is_empty());
-        let mut header: Value =
-            serde_json::from_slice(lines.next().unwrap_or_default().0).map_err(|error| damaged(1, &error))?;
-        if header["format"].as_u64().is_none_or(|format| format > FORMAT_VERSION) {
-            return Err(format!(
-                "{} is format {}, and this Chanter reads up to {FORMAT_VERSION}. Update Chanter",
-                path.display(),
-                header["format"]
-            ));
+        let (first, _) = lines.next().unwrap_or_default();
+        let FirstLine::<Value> { format, study } = serde_json::from_slice(first).map_err(|error| damaged(1, &error))?;
+        if format > FORMAT_VERSION {
+            return Err(LedgerError::TooNew { path, format });
         }
-        let design = Deserialize::deserialize(&header["study"]["design"]).map_err(|error| damaged(1, &error))?;
-        let mut history = Self { study: header["study"].take(), design, ..Self::default() };
+        let header: StudyHeader = serde_json::from_value(study).map_err(|error| damaged(1, &error))?;
+        if let Some(design) = &header.design {
+            design.check().map_err(|problem| damaged(1, &problem))?;
+        }
+        let mut history = Self { header, ..Self::default() };
         for (line, number) in lines {
-            history.add(serde_json::from_slice(line).map_err(|error| damaged(number, &error))?);
+            let entry = serde_json::from_slice(line).map_err(|error| damaged(number, &error))?;
+            history.check(&entry).map_err(|problem| damaged(number, &problem))?;
+            history.add(entry);
         }
         Ok(history)
+    }
+
+    pub fn design(&self) -> Option<&Design> {
+        self.header.design.as_ref()
+    }
+
+    fn check(&self, entry: &Entry) -> Result<(), &'static str> {
+        let is_attempt = !matches!(entry.event, Event::Undo | Event::Unblind);
+        let is_planned = |design: &Design| design.planned(entry).is_some_and(|trial| trial.layout < design.layouts);
+        if u32::try_from(entry.attempt).is_err() {
+            Err("its attempt has a number that no study reaches")
+        } else if is_attempt && !self.design().is_none_or(is_planned) {
+            Err("its task, condition, policy or layout is not in the study's plan")
+        } else {
+            Ok(())
+        }
     }
 
     pub fn can_undo(&self) -> bool {
@@ -156,51 +158,57 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Never replaces one. `study` must have the `design`.
-    pub fn create(folder: &Path, study: &Value) -> Result<Self, String> {
-        // Under its name, it always has its first line.
+    /// Starts a ledger, and never replaces one. The header must have the design.
+    pub fn create(folder: &Path, header: &StudyHeader) -> Result<Self, LedgerError> {
+        let path = folder.join(LEDGER_FILE);
+        // Write the header to a temporary file and rename it, so that a ledger never lacks one.
         let create = || {
-            let mut file = tempfile::Builder::new()
-                .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666))
-                .tempfile_in(folder)?;
-            write_line(file.as_file_mut(), &json!({"format": FORMAT_VERSION, "study": study}))?;
-            file.persist_noclobber(folder.join(LEDGER_FILE))?;
+            let mut file =
+                tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
+            write_line(file.as_file_mut(), &FirstLine { format: FORMAT_VERSION, study: header })?;
+            file.persist_noclobber(&path)?;
             File::open(folder)?.sync_all()
         };
-        create().map_err(|error| format!("cannot start a ledger in {}: {error}", folder.display()))?;
-        Self::resume(folder)?.ok_or_else(|| format!("another Chanter has taken {}", folder.display()))
+        create().map_err(unwritable(&path))?;
+        Self::resume(folder)
     }
 
-    /// `None` while another process has it.
-    pub fn resume(folder: &Path) -> Result<Option<Self>, String> {
+    pub fn resume(folder: &Path) -> Result<Self, LedgerError> {
         let path = folder.join(LEDGER_FILE);
-        let open = || {
-            let file = File::options().append(true).open(&path)?;
-            if matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
-                return Ok(None);
-            }
-            file.set_len(whole_length(&fs::read(&path)?) as u64).map(|()| Some(file))
-        };
-        let file = open().map_err(|error: io::Error| format!("cannot write {}: {error}", path.display()))?;
-        file.map(|file| Ok(Self { file, path, history: History::read(folder)? })).transpose()
+        let file = open_alone(&path).map_err(unwritable(&path))?.ok_or_else(|| LedgerError::InUse(folder.into()))?;
+        Ok(Self { file, path, history: History::read(folder)? })
     }
 
     /// Returns once the line is on the disk.
-    pub fn append(&mut self, entry: Entry) -> Result<(), String> {
-        write_line(&mut self.file, &entry).map_err(|error| {
-            format!("cannot write {}: {error}. Make room, and run the same command again", self.path.display())
-        })?;
+    pub fn append(&mut self, entry: Entry) -> Result<(), LedgerError> {
+        write_line(&mut self.file, &entry).map_err(unwritable(&self.path))?;
         self.history.add(entry);
         Ok(())
     }
 
     /// Works while the study is running, too.
-    pub fn record_unblinding(folder: &Path, command: &str, time: &str) -> Result<(), String> {
-        let (path, _whole) = (folder.join(LEDGER_FILE), Self::resume(folder)?);
-        let line = json!({"event": Event::Unblind, "reason": command, "time": time});
-        let written = File::options().append(true).open(&path).and_then(|mut file| write_line(&mut file, &line));
-        written.map_err(|error| format!("cannot write {}: {error}", path.display()))
+    pub fn record_unblinding(folder: &Path, command: &str, time: &str) -> Result<(), LedgerError> {
+        let path = folder.join(LEDGER_FILE);
+        let record = || {
+            let mut file = open_alone(&path)?.map_or_else(|| File::options().append(true).open(&path), Ok)?;
+            write_line(&mut file, &json!({"event": Event::Unblind, "reason": command, "time": time}))
+        };
+        record().map_err(unwritable(&path))
     }
+}
+
+fn unwritable(path: &Path) -> impl Fn(io::Error) -> LedgerError {
+    |cause| LedgerError::Unwritable { path: path.into(), cause }
+}
+
+/// Locks the file, and drops a last line that was cut short. `None` while another process has it.
+fn open_alone(path: &Path) -> io::Result<Option<File>> {
+    let file = File::options().append(true).open(path)?;
+    if matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+        return Ok(None);
+    }
+    file.set_len(whole_length(&fs::read(path)?) as u64)?;
+    Ok(Some(file))
 }
 
 fn write_line(file: &mut File, entry: &impl Serialize) -> io::Result<()> {

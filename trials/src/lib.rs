@@ -5,6 +5,7 @@
 //! [`spreadsheet`], into rates and comparisons, and a [`Report`] writes them up.
 
 mod design;
+mod entry;
 mod ledger;
 mod novelty;
 mod plan;
@@ -16,9 +17,10 @@ pub mod spreadsheet;
 pub mod statistics;
 
 pub use design::{Design, Judging};
-pub use ledger::{Entry, Event, History, LEDGER_FILE, Ledger};
+pub use entry::{Entry, Event, Failure};
+pub use ledger::{History, LEDGER_FILE, Ledger, LedgerError, StudyHeader};
 pub use novelty::Novelty;
 pub use plan::{Plan, Planned, Stopping};
-pub use report::Report;
+pub use report::{PolicyTotals, Report};
 pub use results::{Cell, Comparison, Outcome, Results, STANDARD, is_standard};
 pub use schedule::Schedule;

@@ -36,6 +36,9 @@ pub struct Planned {
 }
 
 impl Plan {
+    /// Forty times the largest study planned for.
+    pub const MAX_TRIALS: usize = 1_000_000;
+
     pub fn count(&self) -> usize {
         self.tasks * self.conditions * self.policies * self.layouts
     }

@@ -54,51 +54,75 @@ fn after_header(text: &str, delimiter: u8) -> Option<(Rows<'_>, Vec<String>)> {
     Some((rows, header))
 }
 
-/// A problem begins with its line, if it has one.
-pub fn read(bytes: &[u8]) -> Result<Spreadsheet, String> {
+/// Why a sheet cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[error("{problem}")]
+pub struct SheetError {
+    /// Counted from 1. `None` if the problem is with the sheet as a whole.
+    pub line: Option<u64>,
+    problem: String,
+}
+
+impl SheetError {
+    fn at(line: u64, problem: String) -> Self {
+        Self { line: Some(line), problem }
+    }
+
+    fn overall(problem: String) -> Self {
+        Self { line: None, problem }
+    }
+}
+
+pub fn read(bytes: &[u8]) -> Result<Spreadsheet, SheetError> {
     let (text, _, is_garbled) = encoding_rs::UTF_8.decode(bytes);
     if is_garbled {
-        return Err(" it is not UTF-8 text. Save it as \"CSV UTF-8\"".into());
+        return Err(SheetError::overall("it is not UTF-8 text. Save it as \"CSV UTF-8\"".into()));
     }
     let (rows, header) = b",;\t|".iter().find_map(|delimiter| after_header(&text, *delimiter)).ok_or_else(|| {
         let first = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
-        format!(" no row names the columns task, condition, policy and success; the first is \"{first:.80}\". Add such a header")
+        SheetError::overall(format!("no row names the columns task, condition, policy and success; the first is \"{first:.80}\". Add such a header"))
     })?;
     if let Some(column) = COLUMNS.iter().find(|column| header.iter().filter(|name| name == column).count() > 1) {
-        return Err(format!(" two columns are called {column}. Rename one"));
+        return Err(SheetError::overall(format!("two columns are called {column}. Rename one")));
     }
     let places = COLUMNS.map(|column| header.iter().position(|name| name == column));
     if let Some(name) = header.iter().find(|name| places[4].is_none() && name.contains("layout")) {
-        return Err(format!(
-            " a column is called {name:.40}. To pair the trials by it, call it layout; if not, rename it"
-        ));
+        return Err(SheetError::overall(format!(
+            "a column is called {name:.40}. To pair the trials by it, call it layout; if not, rename it"
+        )));
     }
 
     // Each name as it was first spelled.
     let mut names: [IndexMap<String, String>; COLUMNS.len()] = Default::default();
     let (mut trials, mut seen, mut without_layout) = (Vec::new(), HashMap::new(), None);
     for row in rows {
-        let row = row.map_err(|error| format!(" {error}"))?;
+        let row = row.map_err(|error| SheetError::overall(error.to_string()))?;
         let line = row.position().map_or(0, csv::Position::line);
         let cells = places.map(|place| place.and_then(|place| row.get(place)).unwrap_or_default().trim());
         let keys = cells.map(plain);
         if keys.iter().all(String::is_empty) || keys[..REQUIRED] == COLUMNS[..REQUIRED] {
             continue;
         } else if row.iter().skip(header.len()).any(|cell| !cell.trim().is_empty()) {
-            return Err(format!(
-                "{line}: it has {} cells, and the header {}. Put quotes around a cell with a separator in it",
-                row.len(),
-                header.len()
+            return Err(SheetError::at(
+                line,
+                format!(
+                    "it has {} cells, and the header {}. Put quotes around a cell with a separator in it",
+                    row.len(),
+                    header.len()
+                ),
             ));
         } else if let Some(column) = (0..REQUIRED).find(|column| keys[*column].is_empty()) {
-            return Err(format!(
-                "{line}: it has no {}. Fill the cell in, or delete the row if it is no trial",
-                COLUMNS[column]
+            return Err(SheetError::at(
+                line,
+                format!("it has no {}. Fill the cell in, or delete the row if it is no trial", COLUMNS[column]),
             ));
         } else if !YES.contains(&&*keys[3]) && !NO.contains(&&*keys[3]) {
-            return Err(format!(
-                "{line}: success is \"{:.40}\". Use 1 or 0, yes or no, or TRUE or FALSE, with one row for each trial",
-                cells[3]
+            return Err(SheetError::at(
+                line,
+                format!(
+                    "success is \"{:.40}\". Use 1 or 0, yes or no, or TRUE or FALSE, with one row for each trial",
+                    cells[3]
+                ),
             ));
         }
         let indices: [usize; COLUMNS.len()] = std::array::from_fn(|column| {
@@ -114,9 +138,12 @@ pub fn read(bytes: &[u8]) -> Result<Spreadsheet, String> {
         if NOTHING.contains(&&*keys[4]) || keys[4].starts_with('#') && keys[4].ends_with(['!', '?', 'a']) {
             without_layout.get_or_insert(line);
         } else if let Some(earlier) = seen.insert([0, 1, 2, 4].map(|column| indices[column]), line) {
-            return Err(format!(
-                "{line}: line {earlier} has {policy} in layout {} too, on the same task and condition. Repeats of a layout are not independent: keep one",
-                cells[4]
+            return Err(SheetError::at(
+                line,
+                format!(
+                    "line {earlier} has {policy} in layout {} too, on the same task and condition. Repeats of a layout are not independent: keep one",
+                    cells[4]
+                ),
             ));
         }
         let success = YES.contains(&&*keys[3]);
@@ -138,17 +165,20 @@ pub fn read(bytes: &[u8]) -> Result<Spreadsheet, String> {
         unpaired.clear();
     }
     match without_layout {
-        None if unpaired.len() > 1 && unpaired.len() * 5 > trials.len() => Err(format!(
-            "{}: no other row has its layout, as with {} of the {} rows, and comparisons would leave those out. \
-             Check the layouts, or delete the column",
+        None if unpaired.len() > 1 && unpaired.len() * 5 > trials.len() => Err(SheetError::at(
             unpaired[0],
-            unpaired.len(),
-            trials.len()
+            format!(
+                "no other row has its layout, as with {} of the {} rows, and comparisons would leave those out. \
+             Check the layouts, or delete the column",
+                unpaired.len(),
+                trials.len()
+            ),
         )),
-        _ if trials.is_empty() => Err(" it has a header and no trials".into()),
-        Some(line) if !seen.is_empty() => {
-            Err(format!("{line}: it has no layout, and other rows have. Fill them all in, or delete the column"))
-        }
+        _ if trials.is_empty() => Err(SheetError::overall("it has a header and no trials".into())),
+        Some(line) if !seen.is_empty() => Err(SheetError::at(
+            line,
+            "it has no layout, and other rows have. Fill them all in, or delete the column".into(),
+        )),
         _ => Ok(Spreadsheet { unpaired, trials, has_layouts: !seen.is_empty() }),
     }
 }
@@ -200,7 +230,9 @@ mod tests {
             let mut bytes = text.into_bytes();
             let place = random.random_range(0..bytes.len());
             bytes[place] = random.random();
-            assert!(read(&bytes).map_or_else(|problem| problem.len() > 10, |sheet| sheet.trials.len() <= 8));
+            assert!(
+                read(&bytes).map_or_else(|problem| problem.to_string().len() > 10, |sheet| sheet.trials.len() <= 8)
+            );
         }
     }
 }

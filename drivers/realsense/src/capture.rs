@@ -18,15 +18,20 @@ const START_LIMIT: Duration = Duration::from_secs(20);
 /// A camera that is closed cleanly opens more reliably next time, but a hung one is left behind.
 const CLOSE_WAIT: Duration = Duration::from_millis(300);
 
-pub enum Trouble {
+/// Why a camera gives no frames.
+#[derive(Debug, thiserror::Error)]
+pub enum CameraError {
     /// A wrong serial or mode. Trying again will not help, unless the camera had been working.
+    #[error("{0}")]
     Setup(String),
+    /// Trying again may help.
+    #[error("{0}")]
     Passing(String),
 }
 
 /// A camera that can be opened again and again.
 pub trait Source {
-    fn open(&mut self) -> Result<(Box<dyn Stream>, Description), Trouble>;
+    fn open(&mut self) -> Result<(Box<dyn Stream>, Description), CameraError>;
 
     /// The frames to discard after opening, while automatic exposure settles.
     fn settling_frames(&self) -> usize;
@@ -40,30 +45,30 @@ pub trait Stream {
     fn next(&mut self, clock: &MonotonicClock) -> Result<Frame, String>;
 }
 
-enum News {
+enum CaptureEvent {
     Streaming(Description, Box<Frame>),
-    Failed(Trouble),
+    Failed(CameraError),
 }
 
 /// Ends the thread when dropped.
-struct Leash {
+struct StopOnDrop {
     end: Stop,
     /// Disconnects when the thread has closed its camera.
-    news: Receiver<News>,
+    events: Receiver<CaptureEvent>,
 }
 
-impl Drop for Leash {
+impl Drop for StopOnDrop {
     fn drop(&mut self) {
         self.end.request();
         let deadline = Instant::now() + CLOSE_WAIT;
-        while self.news.recv_deadline(deadline).is_ok() {}
+        while self.events.recv_deadline(deadline).is_ok() {}
     }
 }
 
 pub struct Starting {
     name: String,
     frames: Slot<Frame>,
-    leash: Leash,
+    stopper: StopOnDrop,
 }
 
 impl Starting {
@@ -74,48 +79,48 @@ impl Starting {
         sender: FrameSender,
         source: impl FnOnce() -> Result<S, String> + Send + 'static,
     ) -> Self {
-        let ((tell, news), frames, end) = (channel::unbounded(), sender.slot(), Stop::default());
+        let ((tell, events), frames, end) = (channel::unbounded(), sender.slot(), Stop::default());
         let mut capture = Capture { name: name.into(), clock, frames: sender, end: end.clone(), tell, started: false };
         let body = move || match source() {
             Ok(mut source) => capture.keep_streaming(&mut source),
-            Err(problem) => drop(capture.tell.send(News::Failed(Trouble::Setup(problem)))),
+            Err(problem) => drop(capture.tell.send(CaptureEvent::Failed(CameraError::Setup(problem)))),
         };
         thread::Builder::new().name("camera".into()).spawn(body).expect("a thread can be started");
-        Self { name: name.into(), frames, leash: Leash { end, news } }
+        Self { name: name.into(), frames, stopper: StopOnDrop { end, events } }
     }
 
     /// Waits for the first settled frame.
-    pub fn wait(self, stop: &Stop) -> Result<(RealSense, Description), String> {
+    pub fn wait(self, stop: &Stop) -> Result<(RealSense, Description), CameraError> {
         let (began, mut last) = (Instant::now(), "it did not respond".to_owned());
         while began.elapsed() < START_LIMIT && !stop.is_requested() {
-            match self.leash.news.recv_timeout(Duration::from_millis(20)) {
-                Ok(News::Streaming(description, first)) => {
+            match self.stopper.events.recv_timeout(Duration::from_millis(20)) {
+                Ok(CaptureEvent::Streaming(description, first)) => {
                     if description.is_on_usb2() {
                         tracing::warn!("camera \"{}\": {}", self.name, Description::USB2_ADVICE);
                     }
                     return Ok((
-                        RealSense { frames: StreamedCamera::new(*first, self.frames), _leash: self.leash },
+                        RealSense { frames: StreamedCamera::new(*first, self.frames), _stopper: self.stopper },
                         description,
                     ));
                 }
-                Ok(News::Failed(Trouble::Setup(problem))) => return Err(problem),
-                Ok(News::Failed(Trouble::Passing(problem))) => last = problem,
+                Ok(CaptureEvent::Failed(trouble @ CameraError::Setup(_))) => return Err(trouble),
+                Ok(CaptureEvent::Failed(CameraError::Passing(problem))) => last = problem,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {
-                    return Err("its driver crashed. Unplug it and plug it in again".into());
+                    return Err(CameraError::Passing("its driver crashed. Unplug it and plug it in again".into()));
                 }
             }
         }
         let seconds = began.elapsed().as_secs();
-        Err(format!(
+        Err(CameraError::Passing(format!(
             "no frames after {seconds} s: {last}. Close whatever else uses it, or unplug it and plug it in again"
-        ))
+        )))
     }
 }
 
 pub struct RealSense {
     frames: StreamedCamera,
-    _leash: Leash,
+    _stopper: StopOnDrop,
 }
 
 impl Camera for RealSense {
@@ -130,7 +135,7 @@ struct Capture {
     frames: FrameSender,
     end: Stop,
     /// Used only until the first frame.
-    tell: Sender<News>,
+    tell: Sender<CaptureEvent>,
     started: bool,
 }
 
@@ -140,12 +145,12 @@ impl Capture {
         while let Err(trouble) = self.stream(source, &mut failures) {
             let pause = BACK_OFF[1].min(BACK_OFF[0] * 2u32.pow(failures.min(8)));
             failures += 1;
-            let (Trouble::Setup(problem) | Trouble::Passing(problem)) = &trouble;
-            if self.started || matches!(trouble, Trouble::Passing(_)) {
+            let (CameraError::Setup(problem) | CameraError::Passing(problem)) = &trouble;
+            if self.started || matches!(trouble, CameraError::Passing(_)) {
                 tracing::warn!("camera \"{}\": {problem}; trying again in {pause:?}", self.name);
             }
             if !self.started {
-                self.tell.send(News::Failed(trouble)).ok();
+                self.tell.send(CaptureEvent::Failed(trouble)).ok();
             }
             let resume = Instant::now() + pause;
             while Instant::now() < resume && !self.end.is_requested() {
@@ -160,11 +165,11 @@ impl Capture {
     }
 
     /// Returns `Ok` only when told to end.
-    fn stream(&mut self, source: &mut impl Source, failures: &mut u32) -> Result<(), Trouble> {
+    fn stream(&mut self, source: &mut impl Source, failures: &mut u32) -> Result<(), CameraError> {
         let (mut stream, description) = source.open()?;
         let mut settling = source.settling_frames();
         while !self.end.is_requested() {
-            let frame = stream.next(&self.clock).map_err(Trouble::Passing)?;
+            let frame = stream.next(&self.clock).map_err(CameraError::Passing)?;
             if settling > 0 {
                 settling -= 1;
                 continue;
@@ -173,7 +178,7 @@ impl Capture {
             if std::mem::replace(&mut self.started, true) {
                 self.frames.send(frame);
             } else {
-                self.tell.send(News::Streaming(description.clone(), frame.into())).ok();
+                self.tell.send(CaptureEvent::Streaming(description.clone(), frame.into())).ok();
             }
         }
         Ok(())
@@ -196,7 +201,7 @@ mod tests {
     }
 
     impl Source for Scripted {
-        fn open(&mut self) -> Result<(Box<dyn Stream>, Description), Trouble> {
+        fn open(&mut self) -> Result<(Box<dyn Stream>, Description), CameraError> {
             self.log.lock().unwrap().push("open");
             let count = self.openings.next().unwrap_or_else(|| {
                 loop {

@@ -9,7 +9,7 @@ mod capture;
 mod library;
 mod settings;
 
-pub use capture::{RealSense, Source, Starting, Stream, Trouble};
+pub use capture::{CameraError, RealSense, Source, Starting, Stream};
 #[cfg(feature = "library")]
 pub use library::Library;
 pub use settings::{Address, Description, Exposure, Settings};
@@ -18,7 +18,12 @@ use chanter_runtime::{FrameSender, MonotonicClock};
 
 /// Starts opening a camera in the background.
 #[cfg(feature = "library")]
-pub fn start(name: &str, settings: &Settings, clock: MonotonicClock, sender: FrameSender) -> Result<Starting, String> {
+pub fn start(
+    name: &str,
+    settings: &Settings,
+    clock: MonotonicClock,
+    sender: FrameSender,
+) -> Result<Starting, CameraError> {
     let settings = settings.clone();
     Ok(Starting::spawn(name, clock, sender, move || Library::new(settings)))
 }
@@ -29,8 +34,10 @@ pub fn start(
     _settings: &Settings,
     _clock: MonotonicClock,
     _sender: FrameSender,
-) -> Result<Starting, String> {
-    Err("this Chanter was built without RealSense support. Install librealsense 2.56.5, then run \
+) -> Result<Starting, CameraError> {
+    Err(CameraError::Setup(
+        "this Chanter was built without RealSense support. Install librealsense 2.56.5, then run \
          `cargo install --locked --path . --features realsense` in Chanter's source; see docs/deployment.md"
-        .into())
+            .into(),
+    ))
 }

@@ -15,7 +15,7 @@ use realsense_rust::kind::{Rs2CameraInfo, Rs2Format, Rs2FrameMetadata, Rs2Option
 use realsense_rust::pipeline::{ActivePipeline, InactivePipeline};
 use realsense_rust::sensor::Sensor;
 
-use crate::{Address, Description, Settings, Source, Stream, Trouble};
+use crate::{Address, CameraError, Description, Settings, Source, Stream};
 
 /// 640x480 has no 10 fps mode, so stream at this rate and let the tick take the newest.
 const RATE: usize = 30;
@@ -134,26 +134,28 @@ impl Library {
 }
 
 impl Source for Library {
-    fn open(&mut self) -> Result<(Box<dyn Stream>, Description), Trouble> {
+    fn open(&mut self) -> Result<(Box<dyn Stream>, Description), CameraError> {
         let pipeline = match &self.settings.address {
             Address::Serial(serial) => {
-                self.find(serial).and_then(|device| self.check_mode(&device)).map_err(Trouble::Setup)?;
-                let pipeline = self.start().map_err(|error| Trouble::Passing(error.to_string()))?;
-                self.set_options(pipeline.profile().device()).map_err(Trouble::Setup)?;
+                self.find(serial).and_then(|device| self.check_mode(&device)).map_err(CameraError::Setup)?;
+                let pipeline = self.start().map_err(|error| CameraError::Passing(error.to_string()))?;
+                self.set_options(pipeline.profile().device()).map_err(CameraError::Setup)?;
                 pipeline
             }
             Address::Bag(_) => self.start().map_err(|error| {
-                Trouble::Setup(format!("it cannot be played: {error}. It needs RGB8 colour, and Z16 for depth, recorded by librealsense 2.56"))
+                CameraError::Setup(format!("it cannot be played: {error}. It needs RGB8 colour, and Z16 for depth, recorded by librealsense 2.56"))
             })?,
         };
         let (device, streams) = (pipeline.profile().device(), pipeline.profile().streams());
         let lens =
             |kind| streams.iter().find(|stream| stream.kind() == kind).and_then(|stream| stream.intrinsics().ok());
-        let colour = lens(Rs2StreamKind::Color).ok_or_else(|| Trouble::Passing("it gave no intrinsics".into()))?;
+        let colour = lens(Rs2StreamKind::Color).ok_or_else(|| CameraError::Passing("it gave no intrinsics".into()))?;
         let units = sensor_of(device, Rs2StreamKind::Depth).and_then(|sensor| sensor.get_option(Rs2Option::DepthUnits));
         let depth = lens(Rs2StreamKind::Depth).map(|lens| pinhole(&lens)).zip(units);
         if self.settings.depth && depth.is_none() {
-            return Err(Trouble::Setup("it does not give its depth's units and intrinsics. Set depth = false".into()));
+            return Err(CameraError::Setup(
+                "it does not give its depth's units and intrinsics. Set depth = false".into(),
+            ));
         }
         let text = |field| info(device, field).unwrap_or_default();
         let description = Description {

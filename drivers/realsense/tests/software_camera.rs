@@ -168,7 +168,7 @@ fn open(serial: &str, change: impl FnOnce(&mut Settings)) -> (Result<(RealSense,
     let starting = Starting::spawn("test", MonotonicClock::start(), Default::default(), || {
         Ok(Library::with_context(context, settings))
     });
-    (starting.wait(&Stop::default()), fakes)
+    (starting.wait(&Stop::default()).map_err(|error| error.to_string()), fakes)
 }
 
 fn refusal(serial: &str, change: impl FnOnce(&mut Settings)) -> String {

@@ -1,7 +1,7 @@
 //! The adapter's side of slcan, on a pseudo-terminal that other programs open like a real one.
 
 use std::io::{self, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd};
 
 use serialport::{SerialPort, TTYPort};
 
@@ -11,18 +11,22 @@ use super::{Bus, CanFrame};
 pub struct PtyAdapter {
     stream: LineStream,
     /// Kept open so that the terminal outlives its clients.
-    terminal: TTYPort,
+    terminal: OwnedFd,
+    path: String,
     channel_open: bool,
 }
 
 impl PtyAdapter {
     pub fn create() -> io::Result<Self> {
         let (master, terminal) = TTYPort::pair()?;
-        Ok(Self { stream: LineStream::new(master)?, terminal, channel_open: false })
+        let path = terminal.name().expect("a pseudo-terminal has a name");
+        // SAFETY: the port gives up its descriptor, so this is its only owner.
+        let terminal = unsafe { OwnedFd::from_raw_fd(terminal.into_raw_fd()) };
+        Ok(Self { stream: LineStream::new(master)?, terminal, path, channel_open: false })
     }
 
     pub fn path(&self) -> String {
-        self.terminal.name().expect("a pseudo-terminal has a name")
+        self.path.clone()
     }
 }
 
@@ -43,8 +47,7 @@ impl Bus for PtyAdapter {
                 },
             }
             // A real port forgets a client's exclusive claim at its last close, which here never comes.
-            // SAFETY: the request takes no argument, and the descriptor is open.
-            unsafe { libc::ioctl(self.terminal.as_raw_fd(), libc::TIOCNXCL) };
+            rustix::termios::ioctl_tiocnxcl(&self.terminal).ok();
             // Clients need not read acknowledgements, so a full terminal is no error.
             self.stream.write(|text| text.write_all(b"\r")).ok();
         }

@@ -2,8 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+use std::os::fd::{FromRawFd, IntoRawFd};
 
+use rustix::fs::OFlags;
 use serialport::{ClearBuffer, SerialPort, TTYPort};
 
 use super::{Bus, CanFrame, if_ready};
@@ -68,10 +69,7 @@ impl LineStream {
     pub fn new(port: TTYPort) -> io::Result<Self> {
         // SAFETY: the port gives up its descriptor, so the file is its only owner.
         let port = unsafe { File::from_raw_fd(port.into_raw_fd()) };
-        // SAFETY: sets a flag on a descriptor that is open.
-        if unsafe { libc::fcntl(port.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) } < 0 {
-            return Err(io::Error::last_os_error());
-        }
+        rustix::fs::fcntl_setfl(&port, OFlags::NONBLOCK)?;
         Ok(Self { port, received: Box::new([0; 4096]), taken: 0, filled: 0, unsent: Vec::with_capacity(1024) })
     }
 

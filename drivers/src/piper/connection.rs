@@ -6,7 +6,7 @@ use std::time::Duration;
 use chanter_runtime::{Clock, Fault, JOINTS, SERVO_PERIOD, Time};
 
 use super::feedback::Feedback;
-use super::identity::{Firmware, Identity};
+use super::identity::{ConnectError, EMULATOR_MARK, Firmware, Identity};
 use super::monitor::Monitor;
 use super::request::Request;
 use crate::can::Bus;
@@ -19,23 +19,6 @@ const QUERY_WAIT: Duration = Duration::from_millis(200);
 const QUERY_TRIES: usize = 3;
 /// A flood of frames must not keep the servo from its step. The arm sends 30 in one.
 pub(super) const FRAMES_PER_POLL: usize = 4096;
-
-#[derive(Debug, thiserror::Error)]
-pub enum ConnectError {
-    #[error(transparent)]
-    Fault(#[from] Fault),
-    #[error(
-        "the arm's feedback has moved to CAN ID {0:#05X} from 0x2A1. \
-         Set it back to a follower without offsets with the vendor's tool, then power-cycle it."
-    )]
-    ShiftedFeedback(u16),
-    #[error("the arm sends feedback but did not answer a query for its {0}. Check that the adapter can transmit.")]
-    Unanswered(&'static str),
-    #[error("the arm's firmware is {0}, and this protocol needs {oldest} or later. Ask AgileX for an update.", oldest = Firmware::OLDEST)]
-    OldFirmware(Firmware),
-    #[error("{0}.")]
-    Mismatch(String),
-}
 
 /// The bus, and what has been heard on it.
 pub struct Connection {
@@ -158,12 +141,13 @@ impl Connection {
                 })
             };
         }
-        let firmware = self.query(clock, "firmware", Request::QueryFirmware, |replies| {
+        let (firmware, is_emulated) = self.query(clock, "firmware", Request::QueryFirmware, |replies| {
             let parts = replies.iter().filter_map(|reply| match reply {
                 Feedback::FirmwareText(part) => Some(*part),
                 _ => None,
             });
-            Firmware::find(&parts.flatten().collect::<Vec<_>>())
+            let text = Vec::from_iter(parts.flatten());
+            Some((Firmware::find(&text)?, String::from_utf8_lossy(&text).contains(EMULATOR_MARK)))
         })?;
         if firmware < Firmware::OLDEST {
             return Err(ConnectError::OldFirmware(firmware));
@@ -184,7 +168,7 @@ impl Connection {
         let request = Request::QueryGripperParameters;
         let gripper = self.query(clock, "gripper range", request, first!(Feedback::GripperParameters(it) => it))?;
         let limits = std::array::from_fn(|index| limits[index]);
-        Ok(Identity { firmware, limits, collision_levels, gripper })
+        Ok(Identity { firmware, is_emulated, limits, collision_levels, gripper })
     }
 }
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 use chanter_runtime::kinematics::Model;
 use chanter_runtime::{Arm, Clock, Command, Envelope, Fault, JointState, Limits, Reading, SERVO_PERIOD, Time};
 
-use super::connection::{ConnectError, Connection, LISTEN_AT_LEAST};
+use super::connection::{Connection, LISTEN_AT_LEAST};
 use super::feedback::FLAG_ENABLED;
-use super::identity::Identity;
+use super::identity::{ConnectError, Identity};
 use super::monitor::Monitor;
 use super::request::{ALL_JOINTS, CONTROL_CAN, MOVE_JOINT, Request};
 use super::units::{FULL_SPEED, joint_pair, to_micrometres};
@@ -47,9 +47,9 @@ impl Piper {
 
     /// Checks the arm against the configured model and limits, and gives the envelope to guard it with.
     pub fn fit(&mut self, model: Model, limits: &Limits) -> Result<Envelope, ConnectError> {
-        let kinematics = self.identity.kinematics(model).map_err(ConnectError::Mismatch)?;
+        let kinematics = self.identity.kinematics(model)?;
         if self.uses_gripper() {
-            self.identity.check_gripper(limits.gripper_range).map_err(ConnectError::Mismatch)?;
+            self.identity.check_gripper(limits.gripper_range)?;
         }
         // The arm's own cap is a second line of defence, with room to catch up.
         self.speed_percent = (200.0 * limits.speed / FULL_SPEED).ceil().clamp(1.0, 100.0) as u8;

@@ -12,7 +12,7 @@ use chanter_runtime::{JOINTS, JointState, Joints};
 
 use super::body::{Body, Drive};
 use super::feedback::{ArmStatus, DriverState, FLAG_ENABLED, Feedback, GripperState};
-use super::identity::Firmware;
+use super::identity::{EMULATOR_MARK, Firmware};
 use super::payload::{GripperParameters, JointLimits};
 use super::request::{ALL_JOINTS, CONTROL_CAN, CONTROL_STANDBY, Forbidden, HostFrame, MOVE_JOINT, Request};
 use super::units::{FULL_SPEED, from_micrometres, from_millidegrees, joint_pair, to_micrometres, to_millidegrees};
@@ -228,7 +228,7 @@ impl Emulator {
             Request::QueryGripperParameters => self.answer(Feedback::GripperParameters(self.gripper_parameters)),
             Request::QueryFirmware => {
                 // 88 bytes, with the version at byte 60.
-                let text = format!("{:60}{:28}", "H-V1.2-1 emulated", self.firmware.to_string());
+                let text = format!("{:60}{:28}", format!("H-V1.2-1 {EMULATOR_MARK}"), self.firmware.to_string());
                 for part in text.as_bytes().as_chunks::<8>().0 {
                     self.answer(Feedback::FirmwareText(*part));
                 }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use chanter_runtime::JOINTS;
 use chanter_runtime::kinematics::{JointZero, Kinematics, Model};
+use chanter_runtime::{Fault, JOINTS};
 
 use super::payload::{GripperParameters, JointLimits};
 
@@ -37,9 +37,14 @@ impl fmt::Display for Firmware {
     }
 }
 
+/// The emulator has this after its hardware version.
+pub(super) const EMULATOR_MARK: &str = "emulated";
+
 #[derive(Clone, Debug)]
 pub struct Identity {
     pub firmware: Firmware,
+    /// The firmware text has the mark that only Chanter's emulator puts there.
+    pub is_emulated: bool,
     pub limits: [JointLimits; JOINTS],
     /// Zero is off; 1 to 8 are rising thresholds.
     pub collision_levels: [u8; JOINTS],
@@ -48,43 +53,61 @@ pub struct Identity {
 
 impl Identity {
     /// `configured` is the widest opening that will be asked for, m.
-    pub fn check_gripper(&self, configured: f64) -> Result<(), String> {
+    pub fn check_gripper(&self, configured: f64) -> Result<(), ConnectError> {
         let range_mm = self.gripper.range_mm;
         if f64::from(range_mm) >= (configured * 1000.0).round() {
             return Ok(());
         }
-        Err(format!(
+        Err(ConnectError::Mismatch(format!(
             "the arm's gripper range is set to {range_mm} mm, but limits.gripper_range is {configured} m. Correct the launch \
              file, or run `chanter arm configure --gripper-range-mm 70` (or 100): the gripper is inert until it is set"
-        ))
+        )))
     }
 
     /// The geometry of this arm, with its joint ranges narrowed to those it is set to. No frame names the model,
     /// so the limits are also the only check that it is the one configured.
-    pub fn kinematics(&self, model: Model) -> Result<Kinematics, String> {
+    pub fn kinematics(&self, model: Model) -> Result<Kinematics, ConnectError> {
         let mut kinematics = Kinematics::new(model, self.firmware.joint_zero());
         for (index, limits) in self.limits.iter().enumerate() {
             let (joint, min, max) = (index + 1, f64::from(limits.min) / 10.0, f64::from(limits.max) / 10.0);
             if min >= max {
-                return Err(format!(
+                return Err(ConnectError::Mismatch(format!(
                     "joint {joint}'s limits read {min} to {max} degrees, so the arm's settings are corrupt. \
                      Power-cycle it while folded; if that does not help, restore its defaults with the vendor's tool"
-                ));
+                )));
             }
             // Joint 5 tells the standard arm (70 degrees) from the H and L (89.5).
             let expected = kinematics.ranges()[index].end().to_degrees();
             if joint == 5 && (max - expected).abs() > 10.0 {
-                return Err(format!(
+                return Err(ConnectError::Mismatch(format!(
                     "joint 5 goes to {max} degrees, but on the configured model it goes to {expected:.1}. \
                      Set arm.model to piper, piper_h or piper_l, whichever this is"
-                ));
+                )));
             }
             if !kinematics.narrow(index, min.to_radians()..=max.to_radians()) {
-                return Err(format!(
+                return Err(ConnectError::Mismatch(format!(
                     "joint {joint}'s limits, {min} to {max} degrees, lie outside the configured model's. Check arm.model"
-                ));
+                )));
             }
         }
         Ok(kinematics)
     }
+}
+
+/// Why an arm cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    #[error(
+        "the arm's feedback has moved to CAN ID {0:#05X} from 0x2A1. \
+         Set it back to a follower without offsets with the vendor's tool, then power-cycle it."
+    )]
+    ShiftedFeedback(u16),
+    #[error("the arm sends feedback but did not answer a query for its {0}. Check that the adapter can transmit.")]
+    Unanswered(&'static str),
+    #[error("the arm's firmware is {0}, and this protocol needs {oldest} or later. Ask AgileX for an update.", oldest = Firmware::OLDEST)]
+    OldFirmware(Firmware),
+    #[error("{0}.")]
+    Mismatch(String),
 }

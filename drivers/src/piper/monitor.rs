@@ -187,8 +187,12 @@ impl Monitor {
         self.jump.clone().map_or(Ok(()), Err)?;
         check_status(&self.status()?)?;
         for index in 0..JOINTS {
-            if let Some((cause, advice)) = first_flag(self.driver(index)?.flags, &JOINT_FLAGS) {
-                return Err(Fault::Arm { cause, joint: Some(index as u8 + 1), advice });
+            let flags = self.driver(index)?.flags;
+            let joint = Some(index as u8 + 1);
+            if let Some((cause, advice)) = first_flag(flags, &OBSTRUCTION_FLAGS) {
+                return Err(Fault::Obstructed { cause, joint, advice });
+            } else if let Some((cause, advice)) = first_flag(flags, &JOINT_FLAGS) {
+                return Err(Fault::Arm { cause, joint, advice });
             }
         }
         Ok(())
@@ -236,9 +240,10 @@ impl Monitor {
 
 type Flag = (u8, &'static str, &'static str);
 
-const JOINT_FLAGS: [Flag; 7] = [
-    (4, "a collision", RESET),
-    (7, "a stall", RESET),
+const STATUS_COLLISION: u8 = 7;
+const OBSTRUCTION_FLAGS: [Flag; 2] = [(4, "a collision", RESET), (7, "a stall", RESET)];
+
+const JOINT_FLAGS: [Flag; 5] = [
     (0, "low voltage", POWER),
     (1, "an overheated motor", COOL),
     (2, "too much current", RESET),
@@ -271,7 +276,7 @@ fn check_status(status: &ArmStatus) -> Result<(), Fault> {
         (4, ..) | (0, 1.., _) => ("a target beyond its limits", RESET),
         (5 | 0, ..) => ("a lost link to a motor", RESET),
         (6, ..) => ("a brake that has not released", RESET),
-        (7, ..) => ("a collision", RESET),
+        (STATUS_COLLISION, ..) => ("a collision", RESET),
         (8, ..) => ("being dragged too fast", RESET),
         (9, ..) => ("a joint fault", RESET),
         (0xB..=0xD, ..) => ("a teach recording or replay", RESET),
@@ -280,5 +285,9 @@ fn check_status(status: &ArmStatus) -> Result<(), Fault> {
         _ => ("an unnamed fault", RESET),
     };
     let joints = (status.over_limit | status.link_lost) & 0x3F;
-    Err(Fault::Arm { cause, joint: (joints != 0).then(|| joints.trailing_zeros() as u8 + 1), advice })
+    let joint = (joints != 0).then(|| joints.trailing_zeros() as u8 + 1);
+    match status.status {
+        STATUS_COLLISION => Err(Fault::Obstructed { cause, joint, advice }),
+        _ => Err(Fault::Arm { cause, joint, advice }),
+    }
 }

@@ -30,14 +30,26 @@ impl Health {
     }
 }
 
-/// Damping only: **the arm sinks**, and stays stopped until a reset. Sent whatever else is on the bus.
+/// Damping only: **the arm sinks**, and stays stopped until a reset. It is sent whatever else is on the bus,
+/// and fails only if no copy left.
 pub fn emergency_stop(bus: &mut dyn Bus, clock: &dyn Clock) -> Result<(), Fault> {
-    // Three times, in case an adapter that has only just been opened loses one.
-    (0..3).try_for_each(|_| {
-        let sent = bus.send(&[Request::EmergencyStop.encode()]).map_err(|error| bus_fault("sending", &error));
+    /// An adapter that has only just been opened may lose a frame.
+    const COPIES: usize = 3;
+    /// Half a second, for a full transmit queue to drain.
+    const TRIES: usize = 50;
+    let mut sent = 0;
+    let mut outcome = Ok(());
+    for _ in 0..TRIES {
+        match bus.send(&[Request::EmergencyStop.encode()]) {
+            Ok(()) => sent += 1,
+            Err(error) => outcome = Err(bus_fault("sending", &error)),
+        }
         clock.sleep(SERVO_PERIOD);
-        sent
-    })
+        if sent == COPIES {
+            break;
+        }
+    }
+    if sent > 0 { Ok(()) } else { outcome }
 }
 
 impl Connection {

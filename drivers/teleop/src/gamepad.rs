@@ -3,7 +3,7 @@
 use chanter_runtime::{Input, Jog, SERVO_PERIOD};
 use gilrs::{Axis, Button, GamepadId, Gilrs, GilrsBuilder};
 
-use crate::Device;
+use crate::{Device, DeviceError};
 
 pub struct Gamepad {
     gilrs: Gilrs,
@@ -11,22 +11,27 @@ pub struct Gamepad {
 }
 
 impl Gamepad {
-    pub fn open() -> Result<Self, String> {
+    pub fn open() -> Result<Self, DeviceError> {
         let gilrs = GilrsBuilder::new().with_force_feedback(false).build();
-        let gilrs = gilrs.map_err(|error| format!("cannot look for gamepads: {error}"))?;
+        let gilrs = gilrs.map_err(|error| DeviceError::Unavailable(format!("cannot look for gamepads: {error}")))?;
         let names: Vec<_> = gilrs.gamepads().map(|(_, pad)| pad.name().to_owned()).collect();
         let id = gilrs.gamepads().next().map(|(id, _)| id).filter(|_| names.len() == 1).ok_or_else(|| {
-            format!("the gamepads are {names:?}. Plug in exactly one, and check that you are in the input group")
+            DeviceError::Unavailable(format!(
+                "the gamepads are {names:?}. Plug in exactly one, and check that you are in the input group"
+            ))
         })?;
         Ok(Self { gilrs, id })
     }
 }
 
 impl Device for Gamepad {
-    fn read(&mut self) -> Result<Option<Input>, String> {
+    fn read(&mut self) -> Result<Option<Input>, DeviceError> {
         self.gilrs.next_event_blocking(Some(SERVO_PERIOD));
         while self.gilrs.next_event().is_some() {}
-        let pad = self.gilrs.connected_gamepad(self.id).ok_or("the gamepad is unplugged")?;
+        let pad = self
+            .gilrs
+            .connected_gamepad(self.id)
+            .ok_or_else(|| DeviceError::NoReading("the gamepad is unplugged".into()))?;
         if !pad.is_pressed(Button::LeftTrigger) {
             return Ok(Some(Input::Released));
         }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use chanter_runtime::{Input, Jog, SERVO_PERIOD};
 use crossbeam::channel::{self, Receiver, Sender};
 
-use crate::Device;
+use crate::{Device, DeviceError};
 
 /// For each axis of the twist and then the gripper: the key for more, the key for less, and what they do.
 pub const KEYS: [(char, char, &str); 7] = [
@@ -48,11 +48,13 @@ impl Keyboard {
 }
 
 impl Device for Keyboard {
-    fn read(&mut self) -> Result<Option<Input>, String> {
+    fn read(&mut self) -> Result<Option<Input>, DeviceError> {
         match self.presses.recv_timeout(SERVO_PERIOD) {
             // Presses do not add up, so a burst that was held up in the network cannot carry the arm far.
             Ok((axis, way)) => self.pulses[axis] = (way, Instant::now() + if axis < 6 { PULSE } else { GRIPPER_PULSE }),
-            Err(error) if error.is_disconnected() => return Err("the keyboard is no longer being read".into()),
+            Err(error) if error.is_disconnected() => {
+                return Err(DeviceError::NoReading("the keyboard is no longer being read".into()));
+            }
             Err(_) => {}
         }
         let [twist @ .., gripper] = self.pulses.map(|(way, until)| if Instant::now() < until { way } else { 0.0 });

@@ -27,9 +27,23 @@ pub use servos::{Protocol, ServoBus, ServoLeader};
 const POLL_PERIOD: Duration = Duration::from_micros(500);
 const RETRY_PERIOD: Duration = Duration::from_millis(5);
 
+/// Why a device cannot steer.
+#[derive(Debug, thiserror::Error)]
+pub enum DeviceError {
+    /// It is not there, or may not be opened.
+    #[error("{0}")]
+    Unavailable(String),
+    /// It is open, and gives no reading.
+    #[error("{0}")]
+    NoReading(String),
+    /// A leader's mapping is damaged, or makes no sense.
+    #[error("{0}")]
+    Mapping(String),
+}
+
 pub trait Device {
     /// Takes a moment, so that it can be called in a loop. `None` if there is nothing new.
-    fn read(&mut self) -> Result<Option<Input>, String>;
+    fn read(&mut self) -> Result<Option<Input>, DeviceError>;
 }
 
 /// Reading ends when this is dropped.
@@ -37,15 +51,15 @@ pub struct Reader {
     end: Stop,
     thread: Option<JoinHandle<()>>,
     /// Why the last reading failed.
-    pub problems: Slot<String>,
+    pub problems: Slot<DeviceError>,
 }
 
 impl Reader {
     /// Opens the device on the thread that will read it, and waits until it is open.
     pub fn start<D: Device>(
-        open: impl FnOnce() -> Result<D, String> + Send + 'static,
+        open: impl FnOnce() -> Result<D, DeviceError> + Send + 'static,
         inputs: Slot<Input>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, DeviceError> {
         let (report, opened) = crossbeam::channel::bounded(1);
         let (end, problems) = (Stop::default(), Slot::default());
         let (ended, found) = (end.clone(), problems.clone());
@@ -59,7 +73,8 @@ impl Reader {
             priority::raise(Priority::Device).ok();
             while !ended.is_requested() {
                 match device.read() {
-                    Ok(input) => input.into_iter().for_each(|input| inputs.put(input)),
+                    Ok(Some(input)) => inputs.put(input),
+                    Ok(None) => {}
                     Err(problem) => {
                         found.put(problem);
                         thread::sleep(RETRY_PERIOD);

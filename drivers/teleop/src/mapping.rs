@@ -6,7 +6,7 @@ use chanter_runtime::kinematics::Kinematics;
 use chanter_runtime::{JOINTS, Joints};
 use serde::{Deserialize, Serialize};
 
-use crate::Protocol;
+use crate::{DeviceError, Protocol};
 
 const COUNTS_PER_TURN: f64 = 4096.0;
 
@@ -50,16 +50,20 @@ fn around(middle: f64, angle: f64) -> f64 {
 impl Mapping {
     pub const FORMAT: u32 = 1;
 
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let mapping: Self =
-            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string())?;
+    pub fn parse(text: &str) -> Result<Self, DeviceError> {
+        let mapping: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|error| DeviceError::Mapping(error.to_string()))?;
         let ids = mapping.ids();
         if mapping.format != Self::FORMAT {
-            Err(format!("it is format {}, and this Chanter reads format {}", mapping.format, Self::FORMAT))
+            Err(DeviceError::Mapping(format!(
+                "it is format {}, and this Chanter reads format {}",
+                mapping.format,
+                Self::FORMAT
+            )))
         } else if ids.is_empty() || ids.windows(2).any(|pair| pair[0] == pair[1]) {
-            Err(format!("its servos are {ids:?}, and each axis needs one of its own"))
+            Err(DeviceError::Mapping(format!("its servos are {ids:?}, and each axis needs one of its own")))
         } else if mapping.gripper.is_some_and(|gripper| turn_between(gripper.closed, gripper.open).abs() < 0.05) {
-            Err("its gripper reads the same open and closed".into())
+            Err(DeviceError::Mapping("its gripper reads the same open and closed".into()))
         } else {
             Ok(mapping)
         }

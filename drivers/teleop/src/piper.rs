@@ -3,23 +3,23 @@
 use std::thread;
 
 use chanter_drivers::can::Bus;
-use chanter_drivers::piper::Overheard;
+use chanter_drivers::piper::PassiveListener;
 use chanter_runtime::Input;
 
-use crate::{Device, POLL_PERIOD};
+use crate::{Device, DeviceError, POLL_PERIOD};
 
-pub struct PiperLeader(Overheard);
+pub struct PiperLeader(PassiveListener);
 
 impl PiperLeader {
     pub fn new(bus: Box<dyn Bus>) -> Self {
-        Self(Overheard::new(bus))
+        Self(PassiveListener::new(bus))
     }
 }
 
 impl Device for PiperLeader {
-    fn read(&mut self) -> Result<Option<Input>, String> {
+    fn read(&mut self) -> Result<Option<Input>, DeviceError> {
         thread::sleep(POLL_PERIOD);
-        self.0.poll().map_err(|fault| fault.to_string())?;
+        self.0.poll().map_err(|fault| DeviceError::NoReading(fault.to_string()))?;
         // An arm in the leader role sends commands. Any other, such as one in teach mode, sends its feedback.
         let heard = if self.0.commanded.joints().is_some() { &mut self.0.commanded } else { &mut self.0.measured };
         Ok(heard.take_new().map(|joints| Input::Pose { joints, gripper: heard.gripper }))

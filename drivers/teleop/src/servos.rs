@@ -8,7 +8,7 @@ use rustypot::DynamixelProtocolHandler;
 use serde::{Deserialize, Serialize};
 use serialport::TTYPort;
 
-use crate::{Device, Mapping};
+use crate::{Device, DeviceError, Mapping};
 
 /// Longer than an FTDI adapter's 16 ms, should its latency not be lowered.
 const REPLY_LIMIT: Duration = Duration::from_millis(25);
@@ -31,9 +31,9 @@ pub struct ServoBus {
 }
 
 impl ServoBus {
-    pub fn open(protocol: Protocol, path: &str, baud: u32) -> Result<Self, String> {
+    pub fn open(protocol: Protocol, path: &str, baud: u32) -> Result<Self, DeviceError> {
         let port = serialport::new(path, baud).timeout(REPLY_LIMIT).open_native().map_err(|error| {
-            format!("cannot open {path}: {error}. Check the path, that nothing else is using it, and that you are in the dialout group")
+            DeviceError::Unavailable(format!("cannot open {path}: {error}. Check the path, that nothing else is using it, and that you are in the dialout group"))
         })?;
         ask_for_low_latency(&port);
         let handler = match protocol {
@@ -49,7 +49,7 @@ impl ServoBus {
     }
 
     /// In counts, of which a turn has 4096.
-    pub fn positions(&mut self, ids: &[u8]) -> Result<Vec<i32>, String> {
+    pub fn positions(&mut self, ids: &[u8]) -> Result<Vec<i32>, DeviceError> {
         let (address, length) = if self.protocol == Protocol::Dynamixel { (132, 4) } else { (56, 2) };
         let advice = "Check the leader's power and cable, and teleop.baud";
         let replies = self.handler.sync_read(&mut self.port, ids, address, length);
@@ -59,10 +59,10 @@ impl ServoBus {
             (Protocol::Feetech, &[low, high]) => {
                 Ok(i32::from(u16::from_le_bytes([low, high & 0x7F])) * if high < 0x80 { 1 } else { -1 })
             }
-            _ => Err(format!("a servo gave its position as {reply:?}. Check teleop.device")),
+            _ => Err(DeviceError::NoReading(format!("a servo gave its position as {reply:?}. Check teleop.device"))),
         };
         replies
-            .map_err(|error| format!("the leader does not answer: {error}. {advice}"))?
+            .map_err(|error| DeviceError::NoReading(format!("the leader does not answer: {error}. {advice}")))?
             .into_iter()
             .map(position)
             .collect()
@@ -93,7 +93,7 @@ pub struct ServoLeader {
 
 impl ServoLeader {
     /// Fails unless every mapped servo answers.
-    pub fn new(bus: ServoBus, mapping: Mapping, gripper_range: f64) -> Result<Self, String> {
+    pub fn new(bus: ServoBus, mapping: Mapping, gripper_range: f64) -> Result<Self, DeviceError> {
         let mut leader = Self { bus, ids: mapping.ids(), mapping, gripper_range };
         leader.read().or_else(|_| leader.read())?;
         Ok(leader)
@@ -101,7 +101,7 @@ impl ServoLeader {
 }
 
 impl Device for ServoLeader {
-    fn read(&mut self) -> Result<Option<Input>, String> {
+    fn read(&mut self) -> Result<Option<Input>, DeviceError> {
         let counts = self.bus.positions(&self.ids)?;
         let count = |id| counts[self.ids.iter().position(|known| *known == id).expect("the IDs are the mapping's")];
         let gripper = self.mapping.opening(count).map(|share| share * self.gripper_range);

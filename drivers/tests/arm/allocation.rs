@@ -12,7 +12,7 @@ use chanter_drivers::can::{Bus, CanFrame, PtyAdapter, Slcan};
 use chanter_drivers::piper::{Connection, Emulator, EmulatorSettings, Piper};
 use chanter_runtime::kinematics::Model;
 use chanter_runtime::{
-    Assignment, Clock, Diagnostics, JointState, Limits, MonotonicClock, Policy, PolicyError, Request, Rows, Station,
+    Clock, Controller, Diagnostics, JointState, Limits, MonotonicClock, Motion, Policy, PolicyError, Request, Rows,
     Stop, Worker, priority, realtime,
 };
 
@@ -101,13 +101,13 @@ fn the_servo_thread_neither_allocates_nor_frees_while_following_clamping_or_stop
     let link = Connection::listen(Box::new(Watched { bus, first: None, tally: tally.clone() }), &clock).unwrap();
     let mut arm = Piper::identify(link, &clock).unwrap();
     let envelope = arm.fit(Model::Piper, &Limits::default()).unwrap();
-    let mut station = Station::enable(Box::new(arm), envelope, Vec::new(), Stop::default(), &clock).unwrap();
+    let mut controller = Controller::enable(Box::new(arm), envelope, Vec::new(), Stop::default(), &clock).unwrap();
     let (worker, ()) = Worker::spawn(|| Ok::<_, ()>((Box::new(Wild) as Box<dyn Policy>, ()))).unwrap();
 
-    let assignment = Assignment::lasting(100);
-    let summary = realtime::run(&mut station, clock, Some(&worker), &assignment, |tick| {
+    let motion = Motion::lasting(100);
+    let summary = realtime::run(&mut controller, clock, Some(&worker), &motion, None, |tick| {
         if tick.observation.tick >= 20 {
-            assignment.halt.request();
+            motion.halt.request();
         }
         ControlFlow::Continue(())
     });

@@ -11,7 +11,7 @@ use chanter_drivers::can::{Bus, CanFrame, Wire};
 use chanter_drivers::piper::{ConnectError, Connection, Emulator, EmulatorSettings, HostFrame, Piper, Request};
 use chanter_runtime::kinematics::Model;
 use chanter_runtime::{
-    Assignment, Camera, Clock, JointState, Limits, Policy, PolicyError, Rows, Station, Stop, Summary, TickRecord, Time,
+    Camera, Clock, Controller, JointState, Limits, Motion, Policy, PolicyError, Rows, Stop, Summary, TickRecord, Time,
     lockstep,
 };
 
@@ -132,37 +132,39 @@ impl Bench {
         self.sent.borrow().iter().filter(|(time, _)| *time > start).map(|(_, request)| *request).collect()
     }
 
+    /// The host's end of the bus.
+    pub fn bus(&self) -> impl Bus + use<> {
+        Adapter { wire: self.host.take().expect("connect only once"), errnos: self.errnos.clone() }
+    }
+
     pub fn listen(&self) -> Result<Connection, ConnectError> {
-        Connection::listen(
-            Box::new(Adapter { wire: self.host.take().expect("connect only once"), errnos: self.errnos.clone() }),
-            self,
-        )
+        Connection::listen(Box::new(self.bus()), self)
     }
 
     pub fn connect(&self) -> Result<Piper, ConnectError> {
         Piper::identify(self.listen()?, self)
     }
 
-    pub fn enable_with(&self, cameras: Vec<(Arc<str>, Box<dyn Camera>)>) -> Result<Station, ConnectError> {
+    pub fn enable_with(&self, cameras: Vec<(Arc<str>, Box<dyn Camera>)>) -> Result<Controller, ConnectError> {
         let mut arm = self.connect()?;
         let envelope = arm.fit(self.model, &Limits::default())?;
-        Ok(Station::enable(Box::new(arm), envelope, cameras, self.stop.clone(), self)?)
+        Ok(Controller::enable(Box::new(arm), envelope, cameras, self.stop.clone(), self)?)
     }
 
-    pub fn enable(&self) -> Result<Station, ConnectError> {
+    pub fn enable(&self) -> Result<Controller, ConnectError> {
         self.enable_with(Vec::new())
     }
 
     /// Runs `policy`, calling `at_tick` after each tick.
     pub fn run(
         &self,
-        station: &mut Station,
-        assignment: &Assignment,
+        controller: &mut Controller,
+        motion: &Motion,
         policy: impl FnMut(&chanter_runtime::Request) -> Result<Rows, PolicyError>,
         mut at_tick: impl FnMut(u64),
     ) -> (Summary, Vec<TickRecord>) {
         let mut records = Vec::new();
-        let summary = lockstep::run(station, self, &mut Scripted(policy), assignment, |record| {
+        let summary = lockstep::run(controller, self, &mut Scripted(policy), motion, None, |record| {
             at_tick(record.observation.tick);
             records.push(record);
             ControlFlow::Continue(())
@@ -204,8 +206,8 @@ impl<F: FnMut(&chanter_runtime::Request) -> Result<Rows, PolicyError>> Policy fo
     }
 }
 
-pub fn assignment(ticks: u64, delay_ms: u64) -> Assignment {
-    Assignment { delay: Duration::from_millis(delay_ms), ..Assignment::lasting(ticks) }
+pub fn motion(ticks: u64, delay_ms: u64) -> Motion {
+    Motion { delay: Duration::from_millis(delay_ms), ..Motion::lasting(ticks) }
 }
 
 /// Where `sweep` wants the arm at a tick: joint 1 turns at 0.3 rad/s.

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use chanter_drivers::piper::{Emulator, EmulatorSettings, Firmware, Request};
 use chanter_runtime::kinematics::{JointZero, Kinematics, Model};
-use chanter_runtime::{Clock, Fault, Limits, Station, Time};
+use chanter_runtime::{Clock, Controller, Fault, Limits, Time};
 
 use crate::bench::{Bench, OVER_TABLE};
 
@@ -158,7 +158,7 @@ fn a_sender_that_began_while_the_operator_was_being_asked_is_heard() {
         frames += 1;
         Some(if frames == 250 { Request::JointTarget { pair: 0, angles: [0; 2] }.encode() } else { frame })
     });
-    let enabled = Station::enable(Box::new(arm), envelope, Vec::new(), bench.stop.clone(), &bench);
+    let enabled = Controller::enable(Box::new(arm), envelope, Vec::new(), bench.stop.clone(), &bench);
     assert_eq!(enabled.err(), Some(Fault::OtherSender { id: 0x155 }));
     assert_eq!(bench.sent_since(asked), []);
 }

@@ -8,7 +8,7 @@ use chanter_drivers::piper::Request;
 use chanter_runtime::{Clock, Fault, JointState, Limits, SERVO_PERIOD, Time};
 use rand::{RngExt, SeedableRng};
 
-use crate::bench::{Bench, assignment, sweep, swept};
+use crate::bench::{Bench, motion, sweep, swept};
 
 #[derive(PartialEq)]
 enum Then {
@@ -33,7 +33,7 @@ fn row(inject: impl Fn(&Bench), knowable_ms: u64, words: &str, then: Then) {
             injected.set(bench.now());
         }
     };
-    let (summary, records) = bench.run(&mut bench.enable().unwrap(), &assignment(40, 0), sweep, at_tick);
+    let (summary, records) = bench.run(&mut bench.enable().unwrap(), &motion(40, 0), sweep, at_tick);
     let message = summary.fault.expect(words).to_string();
     assert!(message.contains(words), "{message}");
     assert_eq!(records.last().unwrap().fault.as_ref().map(Fault::to_string), Some(message));
@@ -119,7 +119,7 @@ fn a_transmit_queue_that_stays_full() {
 #[test]
 fn a_bus_that_recovers_gets_the_hold_and_no_motion_resumes() {
     let (bench, broke) = (Bench::over_table(), Cell::new(Time::ZERO));
-    let (summary, _) = bench.run(&mut bench.enable().unwrap(), &assignment(40, 0), sweep, |tick| {
+    let (summary, _) = bench.run(&mut bench.enable().unwrap(), &motion(40, 0), sweep, |tick| {
         bench.break_adapter([if tick == 10 { libc::ENOBUFS } else { 0 }, 0]);
         broke.set(if tick == 10 { bench.now() } else { broke.get() });
     });
@@ -144,7 +144,7 @@ fn a_zero_that_slips_is_held_where_the_arm_is_and_not_chased() {
         row(slip, 15, "joint 1's reading jumped", Then::Holds);
 
         let bench = Bench::over_table();
-        bench.run(&mut bench.enable().unwrap(), &assignment(40, 0), sweep, |tick| {
+        bench.run(&mut bench.enable().unwrap(), &motion(40, 0), sweep, |tick| {
             if tick == 10 {
                 slip(&bench);
             }
@@ -157,7 +157,7 @@ fn a_zero_that_slips_is_held_where_the_arm_is_and_not_chased() {
 #[test]
 fn stray_frames_and_a_garbled_angle_now_and_then_change_nothing() {
     let bench = Bench::over_table();
-    let mut station = bench.enable().unwrap();
+    let mut controller = bench.enable().unwrap();
     let (mut random, mut count) = (rand_pcg::Pcg64::seed_from_u64(1), 0);
     bench.tamper(move |frame| {
         count += u32::from(frame.id == 0x2A5);
@@ -167,7 +167,7 @@ fn stray_frames_and_a_garbled_angle_now_and_then_change_nothing() {
             _ => frame,
         })
     });
-    let (summary, records) = bench.run(&mut station, &assignment(40, 0), sweep, |_| ());
+    let (summary, records) = bench.run(&mut controller, &motion(40, 0), sweep, |_| ());
     assert_eq!(summary.fault, None);
     assert!(records[39].executed.distance(&swept(39)) < 1e-9);
 }
@@ -176,7 +176,7 @@ fn stray_frames_and_a_garbled_angle_now_and_then_change_nothing() {
 fn random_bytes_in_every_frame() {
     for seed in 0..200 {
         let bench = Bench::over_table();
-        let (summary, _) = bench.run(&mut bench.enable().unwrap(), &assignment(40, 0), sweep, |tick| {
+        let (summary, _) = bench.run(&mut bench.enable().unwrap(), &motion(40, 0), sweep, |tick| {
             let mut random = rand_pcg::Pcg64::seed_from_u64(seed);
             if tick == 10 {
                 bench.tamper(move |frame| Some(CanFrame { data: random.random(), ..frame }));

@@ -1,13 +1,15 @@
 //! Parking and resetting: the only ways in which Chanter turns the motors off.
 
+use std::io;
 use std::time::Duration;
 
-use chanter_drivers::piper::{Emulator, EmulatorSettings, Firmware, Request};
+use chanter_drivers::can::{Bus, CanFrame};
+use chanter_drivers::piper::{Emulator, EmulatorSettings, Firmware, Request, emergency_stop};
 use chanter_runtime::kinematics::{Kinematics, Model};
 use chanter_runtime::{Approach, Clock, Envelope, Fault, JointState, Limits, Policy, Time};
 use rand::{RngExt, SeedableRng};
 
-use crate::bench::{Bench, OVER_TABLE, assignment};
+use crate::bench::{Bench, OVER_TABLE, motion};
 
 #[test]
 fn every_model_with_either_joint_zero_folds_and_is_released_without_a_drop() {
@@ -16,13 +18,13 @@ fn every_model_with_either_joint_zero_folds_and_is_released_without_a_drop() {
             let mut bench =
                 Bench::new(Emulator::holding(&EmulatorSettings { model, firmware, ..Default::default() }, &OVER_TABLE));
             bench.model = model;
-            let mut station = bench.enable().unwrap();
-            let mut approach = Approach::plan(station.envelope(), station.held(), JointState::default()).unwrap();
+            let mut controller = bench.enable().unwrap();
+            let mut approach = Approach::plan(controller.envelope(), controller.held(), JointState::default()).unwrap();
             let (summary, _) =
-                bench.run(&mut station, &assignment(approach.ticks(), 0), |request| approach.act(request), |_| ());
+                bench.run(&mut controller, &motion(approach.ticks(), 0), |request| approach.act(request), |_| ());
             assert_eq!(summary.fault, None);
 
-            station.release(&bench).unwrap();
+            controller.release(&bench).unwrap();
             bench.sleep(Duration::from_secs(3));
             assert!(
                 bench.arm.borrow().condition().starts_with("no torque") && bench.pose().is_folded(),
@@ -67,4 +69,38 @@ fn a_reset_that_does_not_take_is_tried_again_and_then_reported() {
     bench.rewrite(0x2A1, |status| status[0] = 2);
     assert!(bench.listen().unwrap().reset(&bench).unwrap_err().to_string().contains("power-cycle"));
     assert_eq!(bench.sent_since(Time::ZERO), [Request::Reset; 4]);
+}
+
+#[test]
+fn an_emergency_stop_is_tried_until_it_leaves_and_fails_only_if_none_did() {
+    /// Has room only at the tries that `has_room` picks.
+    struct Crowded<B> {
+        bus: B,
+        tries: usize,
+        has_room: fn(usize) -> bool,
+    }
+    impl<B: Bus> Bus for Crowded<B> {
+        fn send(&mut self, frames: &[CanFrame]) -> io::Result<()> {
+            self.tries += 1;
+            if (self.has_room)(self.tries) {
+                self.bus.send(frames)
+            } else {
+                Err(io::Error::from_raw_os_error(libc::ENOBUFS))
+            }
+        }
+
+        fn receive(&mut self) -> io::Result<Option<CanFrame>> {
+            self.bus.receive()
+        }
+    }
+    let check = |has_room, copies| {
+        let bench = Bench::over_table();
+        bench.sleep(Duration::from_secs(1));
+        let outcome = emergency_stop(&mut Crowded { bus: bench.bus(), tries: 0, has_room }, &bench);
+        assert_eq!(bench.sent_since(Time::ZERO), vec![Request::EmergencyStop; copies]);
+        assert_eq!(outcome.is_ok(), copies > 0);
+    };
+    check(|tries| tries > 20, 3);
+    check(|tries| tries < 3, 2);
+    check(|_| false, 0);
 }

@@ -3,9 +3,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chanter_drivers::piper::{Emulator, EmulatorSettings, Request};
-use chanter_runtime::{Camera, Clock, Fault, Frame, Image, JointState, Limits, Mode, PolicyError, Rows, Summary, Time};
+use chanter_runtime::{
+    Blame, Camera, Clock, Fault, Frame, Image, JointState, Limits, Mode, PolicyError, Rows, Summary, Time,
+};
 
-use crate::bench::{Bench, OVER_TABLE, assignment, sweep, swept};
+use crate::bench::{Bench, OVER_TABLE, motion, sweep, swept};
 
 /// Sweeps, with something going wrong after tick 10.
 fn sweep_until(bench: &Bench, upset: impl Fn(&Bench)) -> Summary {
@@ -14,7 +16,7 @@ fn sweep_until(bench: &Bench, upset: impl Fn(&Bench)) -> Summary {
             upset(bench);
         }
     };
-    let (summary, _) = bench.run(&mut bench.enable().unwrap(), &assignment(40, 0), sweep, at_tick);
+    let (summary, _) = bench.run(&mut bench.enable().unwrap(), &motion(40, 0), sweep, at_tick);
     assert!(summary.ticks < 25, "it ran on");
     summary
 }
@@ -26,7 +28,7 @@ fn words(summary: &Summary) -> String {
 #[test]
 fn the_end_of_a_motion_holds() {
     let bench = Bench::over_table();
-    bench.run(&mut bench.enable().unwrap(), &assignment(10, 0), sweep, |_| ());
+    bench.run(&mut bench.enable().unwrap(), &motion(10, 0), sweep, |_| ());
     bench.assert_holding();
 }
 
@@ -62,7 +64,7 @@ fn a_policy_that_fails_in_any_way_holds() {
         let bench = Bench::over_table();
         let policy =
             |request: &chanter_runtime::Request| if request.observation.tick < 10 { sweep(request) } else { failure() };
-        let (summary, records) = bench.run(&mut bench.enable().unwrap(), &assignment(40, 0), policy, |_| ());
+        let (summary, records) = bench.run(&mut bench.enable().unwrap(), &motion(40, 0), policy, |_| ());
         assert!(words(&summary).contains(expected));
         assert_eq!((records.len(), records[11].mode), (12, Mode::Fault));
         bench.assert_holding();
@@ -72,7 +74,7 @@ fn a_policy_that_fails_in_any_way_holds() {
 #[test]
 fn a_policy_that_never_answers_times_out() {
     let bench = Bench::over_table();
-    let (summary, _) = bench.run(&mut bench.enable().unwrap(), &assignment(40, 60_000), sweep, |_| ());
+    let (summary, _) = bench.run(&mut bench.enable().unwrap(), &motion(40, 60_000), sweep, |_| ());
     assert_eq!(summary.fault, Some(Fault::PolicyTimeout(Duration::from_secs(2))));
     bench.assert_holding();
 }
@@ -125,9 +127,23 @@ fn a_stalled_camera_holds() {
     let bench = Bench::over_table();
     let camera = Box::new(Stalls(Time::ZERO + Duration::from_secs(1)));
     let (summary, records) =
-        bench.run(&mut bench.enable_with(vec![("wrist".into(), camera)]).unwrap(), &assignment(40, 0), sweep, |_| ());
+        bench.run(&mut bench.enable_with(vec![("wrist".into(), camera)]).unwrap(), &motion(40, 0), sweep, |_| ());
     let noticed = records[records.len() - 2].time;
     assert!(crate::faults::is_one_target(&bench.sent_since(noticed)));
     assert!(words(&summary).starts_with("camera \"wrist\": newest frame is "));
     bench.assert_holding();
+}
+
+#[test]
+fn a_collision_or_a_stall_is_the_policys_doing_and_other_flags_are_the_rigs() {
+    for (id, byte, value, blame) in [
+        (0x262, 5, 0x50, Blame::Policy),
+        (0x262, 5, 0xC0, Blame::Policy),
+        (0x2A1, 1, 7, Blame::Policy),
+        (0x262, 5, 0x42, Blame::Rig),
+        (0x2A1, 1, 9, Blame::Rig),
+    ] {
+        let summary = sweep_until(&Bench::over_table(), |bench| bench.rewrite(id, move |data| data[byte] = value));
+        assert_eq!(summary.fault.as_ref().map(Fault::blame), Some(blame), "{}", words(&summary));
+    }
 }

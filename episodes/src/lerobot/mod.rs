@@ -7,12 +7,15 @@ mod table;
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek, Write};
+use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use crate::{About, Codec, Error};
+use crate::leftovers::{self, UNFINISHED_DATASET};
+use crate::quality::frames_in;
+use crate::{Codec, EpisodeInfo, Error};
 use layout::{Layout, Row};
 use part::{Part, make_room};
 use statistics::{Levels, Statistics};
@@ -27,12 +30,14 @@ const USUAL_GRIPPER_RANGE: f64 = 0.07;
 /// Without this, pandas does not take `task` as the index, and every instruction reads as a number.
 const TASKS_AS_INDEX: &str = r#"{"index_columns":["task"],"column_indexes":[],"columns":[{"name":"task","field_name":"task","pandas_type":"unicode","numpy_type":"object","metadata":null}]}"#;
 
-/// As little of an episode as the export needs to know in advance.
+/// One episode of the dataset: a recorded one, or a part of that.
 struct Source {
     path: PathBuf,
     /// Its path within the folder that was exported.
     name: String,
     instruction: String,
+    /// The recorded frames that it is made of.
+    runs: Vec<Range<u64>>,
     frames: u64,
     /// Which of its cameras each of the dataset's is.
     cameras: Vec<usize>,
@@ -68,10 +73,10 @@ impl Plan {
     }
 
     /// Refuses an episode whose cameras are not like the first one's.
-    pub fn add(&mut self, about: About, name: String) -> Result<(), Error> {
-        let find = |(own, _): &(String, String)| about.cameras.iter().position(|camera| camera == own);
+    pub fn add(&mut self, info: &EpisodeInfo, name: &str) -> Result<(), Error> {
+        let find = |(own, _): &(String, String)| info.cameras.iter().position(|camera| camera == own);
         let cameras: Option<Vec<_>> = self.cameras.iter().map(find).collect();
-        let sizes: Vec<_> = cameras.iter().flatten().map(|index| about.sizes[*index]).collect();
+        let sizes: Vec<_> = cameras.iter().flatten().map(|index| info.sizes[*index]).collect();
         if self.sources.is_empty() {
             self.layout.cameras =
                 self.cameras.iter().map(|(_, name)| format!("observation.images.{name}")).zip(sizes.clone()).collect();
@@ -79,26 +84,26 @@ impl Plan {
         let cameras = cameras.filter(|_| self.layout.cameras.iter().map(|(_, size)| size).eq(&sizes)).ok_or_else(|| {
             let wanted: Vec<_> = self.cameras.iter().map(|(own, _)| own).collect();
             let usual: Vec<_> = self.layout.cameras.iter().map(|(_, size)| size).collect();
-            let (own, sizes) = (&about.cameras, &about.sizes);
-            Error::about(&about.path, format_args!("it has the cameras {own:?} at {sizes:?}, and the dataset {wanted:?} at {usual:?}. Discard it, or choose with --cameras"))
+            let (own, sizes) = (&info.cameras, &info.sizes);
+            Error::about(&info.path, format_args!("it has the cameras {own:?} at {sizes:?}, and the dataset {wanted:?} at {usual:?}. Discard it, or choose with --cameras"))
         })?;
 
-        let (frames, by_operator) = (about.quality.frames, about.quality.operator_frames);
-        let has_takeovers = by_operator > 0 && about.context.get("policy").is_some();
-        let range = about.context["gripper_range"].as_f64().unwrap_or(USUAL_GRIPPER_RANGE);
+        let has_takeovers = info.quality.operator_frames > 0 && info.context.policy.is_some();
+        let range = info.context.gripper_range.unwrap_or(USUAL_GRIPPER_RANGE);
         self.layout.gripper_scale =
             self.layout.gripper_scale.max((range * 1000.0).round() / 1000.0).max(USUAL_GRIPPER_RANGE);
         self.layout.has_interventions |= has_takeovers;
         let next = self.layout.tasks.len();
-        self.layout.tasks.entry(about.instruction.clone()).or_insert(next);
-        self.sources.push(Source {
-            path: about.path,
-            name,
-            instruction: about.instruction,
-            frames,
-            cameras,
+        self.layout.tasks.entry(info.instruction.clone()).or_insert(next);
+        self.sources.extend(info.quality.parts().map(|runs| Source {
+            path: info.path.clone(),
+            name: name.into(),
+            instruction: info.instruction.clone(),
+            runs: runs.into(),
+            frames: frames_in(runs),
+            cameras: cameras.clone(),
             has_takeovers,
-        });
+        }));
         Ok(())
     }
 
@@ -114,10 +119,15 @@ impl Plan {
         let failed = |error: io::Error| Error::writing(dataset, error);
         let dataset = std::path::absolute(dataset).map_err(failed)?;
         let beside = dataset.parent().unwrap_or(&dataset);
+        leftovers::remove(beside, UNFINISHED_DATASET);
         let mut aside = tempfile::Builder::new();
-        aside.prefix(".unfinished-dataset-").permissions(fs::Permissions::from_mode(0o777));
+        aside.prefix(UNFINISHED_DATASET).permissions(fs::Permissions::from_mode(0o777));
         let aside = fs::create_dir_all(beside).and_then(|()| aside.tempdir_in(beside)).map_err(failed)?;
-        let (root, colours) = (aside.path(), vec![Levels::default(); self.cameras.len()]);
+        let root = aside.path();
+        // Says that the export is alive. Not every file system can.
+        let lock = File::open(root).map_err(failed)?;
+        lock.try_lock().ok();
+        let colours = vec![Levels::default(); self.cameras.len()];
 
         let mut totals =
             Totals { rows: tempfile::tempfile_in(beside).map_err(failed)?, colours, episodes: 0, frames: 0 };

@@ -64,10 +64,17 @@ impl<'a> Part<'a> {
         totals: &mut Totals,
         progress: &mut dyn FnMut() -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let (mut reader, mut states) = (Reader::open(&source.path)?, Vec::new());
+        let mut reader = Reader::open(&source.path)?;
+        let mut states = Vec::new();
         let (mut colours, mut images) =
             (vec![Levels::default(); source.cameras.len()], vec![Vec::new(); source.cameras.len()]);
-        while let Some(tick) = reader.next_tick()? {
+        let mut runs = source.runs.iter().peekable();
+        for frame in 0.. {
+            let Some(tick) = reader.next_tick()? else { break };
+            runs.next_if(|run| run.end <= frame);
+            if !runs.peek().is_some_and(|run| run.contains(&frame)) {
+                continue;
+            }
             for (camera, jpeg) in source.cameras.iter().map(|index| &tick.images[*index]).enumerate() {
                 if states.len() % SAMPLED == 0 {
                     colours[camera].add(&jpeg.decode()?);

@@ -11,6 +11,7 @@ use zenoh::Wait;
 
 use super::certificates::End;
 use super::messages::MAX_BYTES;
+use crate::NetworkError;
 use crate::session::{Role, cause, config, parts};
 
 /// Either on loopback, or with TLS and certificates at both ends.
@@ -28,7 +29,7 @@ impl fmt::Display for Address {
 }
 
 impl Address {
-    pub fn new(end: End, endpoint: &str, certificates: Option<&Path>) -> Result<Self, String> {
+    pub fn new(end: End, endpoint: &str, certificates: Option<&Path>) -> Result<Self, NetworkError> {
         let option = if end == End::Server { "--certificates" } else { "certificates" };
         let is_loopback = |host: &str| {
             host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
@@ -38,22 +39,32 @@ impl Address {
         match (parts(endpoint), certificates) {
             (Some(("tcp", host)), None) if is_loopback(host) => {}
             (Some(("tcp", _)), None) => {
-                return Err(format!("{endpoint} is beyond this machine, so it needs tls/ in place of tcp/. {advice}"));
+                return Err(NetworkError::Address(format!(
+                    "{endpoint} is beyond this machine, so it needs tls/ in place of tcp/. {advice}"
+                )));
             }
             (Some(("tcp", _)), Some(_)) => {
-                return Err(format!("{endpoint} would not use {option}. Write tls/ in place of tcp/"));
+                return Err(NetworkError::Address(format!(
+                    "{endpoint} would not use {option}. Write tls/ in place of tcp/"
+                )));
             }
-            (Some(("tls", _)), None) => return Err(format!("{endpoint} needs certificates. {advice}")),
+            (Some(("tls", _)), None) => {
+                return Err(NetworkError::Address(format!("{endpoint} needs certificates. {advice}")));
+            }
             (Some(("tls", _)), Some(folder)) => {
                 if let Some(file) = missing(folder) {
-                    return Err(format!(
+                    return Err(NetworkError::Address(format!(
                         "{} has no {file}. Name the {} folder that `chanter certificates` made",
                         folder.display(),
                         end.name()
-                    ));
+                    )));
                 }
             }
-            _ => return Err(format!("\"{endpoint}\" is no endpoint. Write it as tcp/127.0.0.1:7500 or tls/HOST:7500")),
+            _ => {
+                return Err(NetworkError::Address(format!(
+                    "\"{endpoint}\" is no endpoint. Write it as tcp/127.0.0.1:7500 or tls/HOST:7500"
+                )));
+            }
         }
         Ok(Self { end, endpoint: endpoint.into(), certificates: certificates.map(Into::into) })
     }

@@ -14,6 +14,7 @@ use zenoh::session::SessionGetBuilder;
 
 use super::Address;
 use super::messages::{Answer, KEY, Message, Question, Work, pack, unpack};
+use crate::NetworkError;
 use crate::session::cause;
 
 const PING_PERIOD: Duration = Duration::from_millis(100);
@@ -29,7 +30,7 @@ pub struct Link {
     pub address: Address,
     /// Opened when first needed, so that a command that runs no policy needs no server.
     session: OnceLock<Result<zenoh::Session, String>>,
-    /// That of the policy that joined last. In real time there is only one.
+    /// The server session of the most recently loaded policy. In real time there is only one.
     latest: Mutex<Weak<Station>>,
 }
 
@@ -109,8 +110,8 @@ impl Link {
     }
 
     /// The text of the served bundle's `bundle.json`.
-    pub fn manifest(&self) -> Result<String, String> {
-        self.ask(&Message::Manifest, Vec::new(), BRIEF, || Ok(()))
+    pub fn manifest(&self) -> Result<String, NetworkError> {
+        self.ask(&Message::Manifest, Vec::new(), BRIEF, || Ok(())).map_err(NetworkError::Peer)
     }
 
     /// Has the server make a policy, if it serves that very bundle. Also gives how the policy runs, as JSON.
@@ -119,7 +120,7 @@ impl Link {
         bundle_hash: &str,
         setup: String,
         cameras: Vec<Box<dyn SentCamera>>,
-    ) -> Result<(RemotePolicy, String), String> {
+    ) -> Result<(RemotePolicy, String), NetworkError> {
         let id = [(); 2].into_iter().fold(0, |id, ()| id << 64 | u128::from(RandomState::new().hash_one(())));
         let (asked, told) = (Instant::now(), Once::new());
         let wait = || {
@@ -128,8 +129,9 @@ impl Link {
             }
             Ok(())
         };
-        let how =
-            self.ask(&Message::Join { station: id, bundle_hash: bundle_hash.into(), setup }, Vec::new(), LONG, wait)?;
+        let how = self
+            .ask(&Message::Join { station: id, bundle_hash: bundle_hash.into(), setup }, Vec::new(), LONG, wait)
+            .map_err(NetworkError::Peer)?;
         let pulse = Pulse { heard: Instant::now(), refusal: None, request: 0, work: None };
         let station = Arc::new(Station { id, pulse: pulse.into() });
         *self.latest.lock().expect("nothing panics with it") = Arc::downgrade(&station);
@@ -139,7 +141,7 @@ impl Link {
                 thread::sleep(PING_PERIOD);
             }
         };
-        thread::Builder::new().name("pings".into()).spawn(keep_pinging).map_err(|error| error.to_string())?;
+        thread::Builder::new().name("pings".into()).spawn(keep_pinging).expect("a thread can be started");
         Ok((RemotePolicy { link: self.clone(), station, cameras, goal: None, last: None }, how))
     }
 

@@ -14,6 +14,7 @@ use zenoh::query::Query;
 
 use super::Address;
 use super::messages::{Answer, KEY, Message, Work, pack, unpack};
+use crate::NetworkError;
 use crate::session::cause;
 
 /// A simulated study counts as one for each of its jobs and policies.
@@ -65,7 +66,16 @@ fn with<T>(present: &Present, station: u128, change: impl FnOnce(&mut Presence) 
 }
 
 impl Server {
-    pub fn open(address: &Address, manifest: &str, bundle_hash: &str) -> Result<Self, String> {
+    pub fn open(address: &Address, manifest: &str, bundle_hash: &str) -> Result<Self, NetworkError> {
+        let advice = "Check the address, and that the port is free";
+        Self::try_open(address, manifest, bundle_hash).map_err(|cause| NetworkError::Listen {
+            endpoint: address.to_string(),
+            cause,
+            advice,
+        })
+    }
+
+    fn try_open(address: &Address, manifest: &str, bundle_hash: &str) -> Result<Self, String> {
         // zenoh passes messages between its clients. Without this, one station could answer or overhear another.
         let allow = |flow, messages| json!({"id": flow, "flows": [flow], "messages": messages, "permission": "allow", "key_exprs": [KEY]});
         let access = json!({

@@ -2,8 +2,11 @@
 
 import io
 import json
+import os
 import sys
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from mcap.exceptions import McapError
@@ -22,14 +25,54 @@ class Unusable(Exception):
     """An episode that is sound as a file but should not be learned from."""
 
 
+@dataclass
+class Training:
+    """What Chanter's recorder decided about an episode. The rule itself is Chanter's, and is not repeated here."""
+
+    unusable: str | None
+    failed: bool
+    # For each unbroken movement, the first frame and the end of each run of frames to learn from.
+    parts: list[list[dict[str, int]]]
+
+
+def find_episodes(folder: Path) -> list[Path]:
+    """Follows links, and finds once what can be reached in two ways."""
+    seen: set[Path] = set()
+    found: dict[Path, Path] = {}
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        if Path(parent).resolve() in seen:
+            folders.clear()
+            continue
+        seen.add(Path(parent).resolve())
+        for path in (Path(parent, name) for name in files):
+            if path.suffix.lower() == ".mcap" and not path.name.startswith("._"):
+                found.setdefault(path.resolve(), path)
+    return sorted(found.values())
+
+
+def training_of_first_release(outcome: dict[str, Any], states: list[dict[str, Any]]) -> Training:
+    """Such a file has no decision in it. One that is plainly whole is taken, and any other is left to Chanter."""
+    is_ended_plainly = not any(outcome.get(key) for key in ("stopped", "fault", "scored_in_ledger"))
+    is_steered_throughout = all(
+        state["tick"] == tick and state.get("control", "policy") in ("policy", "teleop")
+        for tick, state in enumerate(states)
+    )
+    has_motion = any(state["executed"] != states[0]["executed"] for state in states)
+    advice = "it has a stop, a fault, a gap or its score elsewhere; train on what `chanter episodes export` makes of it"
+    # A trial gives its success, and a run its verdict if it has one.
+    failed = (outcome.get("verdict") or outcome).get("success") is False
+    is_plain = is_ended_plainly and is_steered_throughout and has_motion
+    return Training(None if is_plain else advice, failed, [[{"start": 0, "end": len(states)}]])
+
+
 def load_episodes(folder: Path, cameras: list[str] | None, shrink: Shrink) -> Dataset:
-    paths = sorted(folder.rglob("*.mcap"))
+    paths = find_episodes(folder)
     if not paths:
         raise BadInput(f"there are no .mcap episodes under {folder}. Record some with `chanter teleop`")
     dataset = Dataset(cameras or [], 0.0, [])
     for number, path in enumerate(paths, 1):
         try:
-            dataset.episodes.append(read_episode(path, dataset, shrink))
+            dataset.episodes.extend(read_episode(path, dataset, shrink))
         except Unusable as reason:
             print(f"leaving out {path}: {reason}", file=sys.stderr)
         if number % 250 == 0 or number == len(paths):
@@ -39,8 +82,8 @@ def load_episodes(folder: Path, cameras: list[str] | None, shrink: Shrink) -> Da
     return dataset
 
 
-def read_episode(path: Path, dataset: Dataset, shrink: Shrink) -> Episode:
-    """The first episode read gives `dataset` its rate, and its cameras if it has none."""
+def read_episode(path: Path, dataset: Dataset, shrink: Shrink) -> list[Episode]:
+    """A recording gives several if the arm glided in it. The first gives `dataset` its rate, and its cameras if it has none."""
     with path.open("rb") as file:
         try:
             reader = make_reader(file, decoder_factories=[DECODER])
@@ -49,26 +92,25 @@ def read_episode(path: Path, dataset: Dataset, shrink: Shrink) -> Episode:
             raise Unusable("it is cut short, or not an MCAP file") from error
         if "chanter.outcome" not in metadata:
             raise Unusable("it is not a finished Chanter episode")
-        header, outcome = metadata["chanter.episode"], json.loads(metadata["chanter.outcome"]["outcome"])
-        # A run with no time limit ends by a stop, and has a verdict.
-        if outcome.get("stopped") and "verdict" not in outcome:
-            raise Unusable("it was stopped before its end")
-        if outcome.get("scored_in_ledger"):
-            raise Unusable("its score is in its study's ledger; train on what `chanter episodes export` makes of it")
+        header = metadata["chanter.episode"]
         if header["format"] != FORMAT_VERSION:
             raise BadInput(
                 f"{path} is format {header['format']}, and this reads {FORMAT_VERSION}. Update chanter-models"
             )
 
+        states = [json.loads(message.data) for _, _, message in reader.iter_messages(topics=["/state"])]
+        if "chanter.training" in metadata:
+            training = Training(**json.loads(metadata["chanter.training"]["training"]))
+        else:
+            training = training_of_first_release(json.loads(metadata["chanter.outcome"]["outcome"]), states)
+        if training.unusable:
+            raise Unusable(training.unusable)
+
         recorded = json.loads(header["cameras"])
-        dataset.cameras, dataset.rate_hz = dataset.cameras or recorded, float(header["rate_hz"])
+        dataset.cameras = dataset.cameras or recorded
+        dataset.rate_hz = float(header["rate_hz"])
         if not recorded or not set(dataset.cameras) <= set(recorded):
             raise BadInput(f"{path} has the cameras {recorded}, not {dataset.cameras or 'any'}. Choose with --cameras")
-        states = [json.loads(message.data) for _, _, message in reader.iter_messages(topics=["/state"])]
-        if len(states) < 2 or any(
-            state["tick"] != tick or state["mode"] == "fault" for tick, state in enumerate(states)
-        ):
-            raise Unusable("it has a fault, a missing tick or no motion")
 
         views: dict[str, list[NDArray[np.uint8]]] = {f"/camera/{name}/image": [] for name in dataset.cameras}
         for _, channel, _, image in reader.iter_decoded_messages(topics=list(views)):
@@ -82,9 +124,13 @@ def read_episode(path: Path, dataset: Dataset, shrink: Shrink) -> Episode:
         view.shape[1:] for view in dataset.episodes[0].images
     ]:
         raise Unusable("its frames have other proportions than the first episode's")
-    # A trial gives its success, and a run its verdict if it has one.
-    failed = (outcome.get("verdict") or outcome).get("success") is False
-    return Episode(images, poses(states), poses([state["executed"] for state in states]), header["instruction"], failed)
+    measured = poses(states)
+    executed = poses([state["executed"] for state in states])
+    parts = [[frame for run in runs for frame in range(run["start"], run["end"])] for runs in training.parts]
+    return [
+        Episode([view[part] for view in images], measured[part], executed[part], header["instruction"], training.failed)
+        for part in parts
+    ]
 
 
 # Shared, so that each schema is compiled once.

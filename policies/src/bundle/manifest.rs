@@ -1,12 +1,13 @@
 //! `bundle.json`. `docs/formats.md` describes each field.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
-use crate::preprocess::Letterbox;
-use crate::{CameraInput, Preprocessor, RobotConvention, cofactvla, world};
+use crate::{FAMILIES, Family, Model, RobotConvention};
 
 const FORMATS: RangeInclusive<u32> = 1..=2;
 
@@ -14,7 +15,7 @@ const FORMATS: RangeInclusive<u32> = 1..=2;
 pub struct Manifest {
     pub format: u32,
     /// How the bundle was made, for people.
-    pub source: serde_json::Value,
+    pub source: Value,
     /// `None` when the checkpoint does not say; such a bundle moves no arm until the launch file does.
     pub robot: Option<RobotConvention>,
     #[serde(default)]
@@ -25,9 +26,10 @@ pub struct Manifest {
     pub check_tolerance: f32,
     /// Each file's SHA-256.
     pub files: IndexMap<String, String>,
-    /// Takes every other field, and refuses those that it does not know.
+    family: String,
+    /// Every other field is the family's to read.
     #[serde(flatten)]
-    pub family: Family,
+    family_fields: Map<String, Value>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -38,21 +40,8 @@ pub enum Precision {
     Bf16,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-#[serde(tag = "family", rename_all = "lowercase")]
-pub enum Family {
-    /// LeWM and ATLAS too, which lack the actor.
-    Intact(world::Manifest),
-    Dila(world::Manifest),
-    CofactVla(Box<cofactvla::Manifest>),
-    /// No policy: it only gives features, for the novelty monitor.
-    Encoder {
-        cameras: Vec<CameraInput>,
-    },
-}
-
 impl Manifest {
-    pub(super) fn parse(text: &[u8]) -> Result<Self, String> {
+    pub(super) fn parse(text: &[u8]) -> Result<(Self, &'static Family, Arc<dyn Model>), String> {
         #[derive(Deserialize)]
         struct Versioned {
             format: u32,
@@ -65,51 +54,16 @@ impl Manifest {
                 FORMATS.end()
             ));
         }
-        let manifest: Self = serde_json::from_slice(text).map_err(damaged)?;
-        manifest.check()?;
-        Ok(manifest)
-    }
-
-    pub fn action_size(&self) -> usize {
-        match &self.family {
-            Family::Intact(model) | Family::Dila(model) => model.action_size(),
-            Family::Encoder { .. } => 0,
-            Family::CofactVla(model) => model.action_size(),
+        let mut manifest: Self = serde_json::from_slice(text).map_err(damaged)?;
+        let family = FAMILIES.iter().find(|family| family.name == manifest.family).ok_or_else(|| {
+            let known = Vec::from_iter(FAMILIES.iter().map(|family| family.name)).join(", ");
+            format!("its family is `{}`, and this Chanter knows {known}. Update Chanter", manifest.family)
+        })?;
+        let model = (family.parse)(std::mem::take(&mut manifest.family_fields).into()).map_err(damaged)?;
+        model.check().map_err(|problem| format!("{problem}. Export the bundle again"))?;
+        if let Some(robot) = &manifest.robot {
+            robot.check(model.action_size()).map_err(|problem| format!("robot: {problem}"))?;
         }
-    }
-
-    /// In the order that the model takes them.
-    pub fn cameras(&self) -> Vec<&str> {
-        match &self.family {
-            Family::Intact(world::Manifest { cameras, .. })
-            | Family::Dila(world::Manifest { cameras, .. })
-            | Family::Encoder { cameras } => cameras.iter().map(|camera| &*camera.name).collect(),
-            Family::CofactVla(model) => model.cameras.iter().map(String::as_str).collect(),
-        }
-    }
-
-    /// One for each of its cameras.
-    pub fn preprocessors(&self) -> Vec<Preprocessor> {
-        match &self.family {
-            Family::Intact(world::Manifest { cameras, .. })
-            | Family::Dila(world::Manifest { cameras, .. })
-            | Family::Encoder { cameras } => cameras.iter().map(Preprocessor::resizing).collect(),
-            Family::CofactVla(model) => {
-                let letterbox = |_| Letterbox { size: model.sizes.image, margin: model.image_margin };
-                model.cameras.iter().map(letterbox).map(Preprocessor::letterboxing).collect()
-            }
-        }
-    }
-
-    fn check(&self) -> Result<(), String> {
-        let sound = match &self.family {
-            Family::Intact(model) | Family::Dila(model) => model.check(),
-            Family::Encoder { cameras } => CameraInput::check(cameras),
-            Family::CofactVla(model) => model.check(),
-        };
-        sound.map_err(|problem| format!("{problem}. Export the bundle again"))?;
-        self.robot
-            .as_ref()
-            .map_or(Ok(()), |robot| robot.check(self.action_size()).map_err(|problem| format!("robot: {problem}")))
+        Ok((manifest, family, model))
     }
 }

@@ -2,18 +2,19 @@
 
 mod manifest;
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use include_dir::{Dir, include_dir};
 use sha2::{Digest, Sha256};
 
-use crate::planners::{Planner, Search};
-use crate::{LoadError, cofactvla, world};
-pub use manifest::{Family, Manifest, Precision};
+use crate::{Family, LoadError, Model};
+pub use manifest::{Manifest, Precision};
 
 static BUILTIN: Dir = include_dir!("$CARGO_MANIFEST_DIR/bundles");
 const MANIFEST: &str = "bundle.json";
@@ -31,6 +32,8 @@ pub struct Bundle {
     name: String,
     place: Place,
     manifest: Manifest,
+    family: &'static Family,
+    model: Arc<dyn Model>,
     manifest_text: String,
     hash: String,
 }
@@ -71,8 +74,9 @@ impl Bundle {
 
     fn new(name: &str, place: Place, text: &[u8]) -> Result<Self, LoadError> {
         let fail = |problem| LoadError::Bundle { name: name.into(), problem: format!("{MANIFEST}: {problem}") };
-        let (manifest, manifest_text) = (Manifest::parse(text).map_err(fail)?, String::from_utf8_lossy(text).into());
-        Ok(Self { name: name.into(), place, manifest, manifest_text, hash: sha256(text) })
+        let (manifest, family, model) = Manifest::parse(text).map_err(fail)?;
+        let manifest_text = String::from_utf8_lossy(text).into();
+        Ok(Self { name: name.into(), place, manifest, family, model, manifest_text, hash: sha256(text) })
     }
 
     pub fn is_served(&self) -> bool {
@@ -122,31 +126,18 @@ impl Bundle {
         self.graphs().any(|name| name == graph)
     }
 
-    /// For a world model: the one that its paper plans with.
-    pub fn usual_planner(&self) -> Planner {
-        match self.manifest.family {
-            Family::Dila(_) => Planner::Mppi,
-            _ if self.has("direct") => Planner::Direct,
-            _ => Planner::Cem,
-        }
+    pub fn family(&self) -> &'static Family {
+        self.family
     }
 
-    /// A planner's usual settings for this bundle.
-    pub fn usual_search(&self, planner: Planner) -> Search {
-        let (usual, own) = (Search::of(planner), self.world_model().ok().and_then(|own| own.layout.unsure_above));
-        Search { unsure_above: own.unwrap_or(usual.unsure_above), ..usual }
+    pub fn model(&self) -> &dyn Model {
+        self.model.as_ref()
     }
 
-    pub(crate) fn world_model(&self) -> Result<&world::Manifest, LoadError> {
-        let (Family::Intact(manifest) | Family::Dila(manifest)) = &self.manifest.family else {
-            return Err(self.error("it is only an encoder, and no policy".into()));
-        };
-        Ok(manifest)
-    }
-
-    pub(crate) fn cofactvla(&self) -> Result<&cofactvla::Manifest, LoadError> {
-        let Family::CofactVla(manifest) = &self.manifest.family else { return Err(self.error("it is no VLA".into())) };
-        Ok(manifest)
+    /// The model as its own family knows it. `title` is what messages call such a one.
+    pub(crate) fn model_as<M: Model>(&self, title: &str) -> Result<&M, LoadError> {
+        let model: &dyn Any = self.model();
+        model.downcast_ref().ok_or_else(|| self.error(format!("it is {}, and not {title}", self.family.title)))
     }
 
     pub(crate) fn read(&self, file: &str) -> Result<Cow<'static, [u8]>, LoadError> {

@@ -50,7 +50,7 @@ pub(super) fn one_graph(
     graph: &str,
     check: &mut Check,
 ) -> Result<(), PolicyError> {
-    let tokens = if graph == "contrast" { bundle.cofactvla()?.image_tokens() + 4 } else { 12 };
+    let tokens = if graph == "contrast" { super::Manifest::of(bundle)?.image_tokens() + 4 } else { 12 };
     let call = match graph {
         "time" => Workspace::new(graphs, []).bind_for(graph, Use::AtLoad)?,
         _ => Workspace::new(graphs, [("text", 4), ("rows", 6), ("tokens", tokens)]).bind(graph)?,

@@ -2,23 +2,24 @@
 
 use std::rc::Rc;
 
-use chanter_runtime::PolicyError;
+use chanter_runtime::{Image, PolicyError};
 
 use super::packing::Packing;
 use super::{Manifest, check};
-use crate::Bundle;
+use crate::Preprocessor;
 use crate::engine::{Call, Check, Graphs, Workspace};
+use crate::novelty::Encoder;
 
 pub struct VisionTower {
     manifest: Manifest,
     packing: Packing,
     call: Rc<Call>,
-    pub workspace: Workspace,
+    workspace: Workspace,
 }
 
 impl VisionTower {
-    pub fn bind(graphs: &Rc<Graphs>, bundle: &Bundle, check: &mut Check) -> Result<Self, PolicyError> {
-        let manifest = bundle.cofactvla()?.clone();
+    pub fn bind(graphs: &Rc<Graphs>, manifest: Manifest, check: &mut Check) -> Result<Self, PolicyError> {
+        let bundle = &graphs.bundle;
         let packing = Packing { image_tokens: manifest.image_tokens(), text_tokens: 1, chunk_rows: 0, branches: 1 };
         let mut workspace = Workspace::new(graphs, packing.sizes());
         let mut tower = Self { manifest, packing, call: workspace.bind("vision")?, workspace };
@@ -35,7 +36,7 @@ impl VisionTower {
     }
 
     /// For each of the views, which must have been written, the mean of its tokens before any has met the text.
-    pub fn mean_tokens(&mut self) -> Result<Vec<f32>, PolicyError> {
+    fn mean_tokens(&mut self) -> Result<Vec<f32>, PolicyError> {
         let (patches, width) = (self.manifest.sizes.patches, self.manifest.sizes.width);
         self.workspace.write("text", &vec![0.0; width])?;
         self.packing.write(0, &mut self.workspace)?;
@@ -45,5 +46,12 @@ impl VisionTower {
             |tokens: &[f32], channel: usize| tokens[channel..].iter().step_by(width).sum::<f32>() / patches as f32;
         let views = hidden.chunks(patches * width).take(self.manifest.cameras.len());
         Ok(views.flat_map(|tokens| (0..width).map(|channel| mean(tokens, channel))).collect())
+    }
+}
+
+impl Encoder for VisionTower {
+    fn encode(&mut self, preprocessors: &mut [Preprocessor], views: &[&Image]) -> Result<Vec<f32>, PolicyError> {
+        Preprocessor::write(preprocessors, views.iter().copied(), &mut self.workspace, "images")?;
+        self.mean_tokens()
     }
 }

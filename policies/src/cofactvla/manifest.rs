@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Bundle, LoadError};
+
 /// An action's column with a unit below this never moved in training, and dividing by it would only amplify rounding.
 const CONSTANT_COLUMN: f32 = 1e-6;
 
@@ -94,6 +96,10 @@ impl Scaling {
 }
 
 impl Manifest {
+    pub(super) fn of(bundle: &Bundle) -> Result<&Self, LoadError> {
+        bundle.model_as("a VLA")
+    }
+
     pub fn action_size(&self) -> usize {
         self.action.origin.len()
     }

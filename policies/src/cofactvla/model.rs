@@ -11,7 +11,7 @@ use super::network::{Network, Sampled, Schedule};
 use super::packing::Packing;
 use super::{Committed, Manifest, Settings, check};
 use crate::engine::{Options, Placement};
-use crate::{Bundle, LoadError, Preprocessor, RobotConvention, Shelf, View, stages};
+use crate::{Bundle, LoadError, ModelCache, Preprocessor, RobotConvention, View, stages};
 
 /// Room for text comes in buckets of this size. They suit a GPU's matrix units, and policies whose instructions are
 /// of about one length share a TensorRT engine.
@@ -48,7 +48,7 @@ impl Vla {
     /// The prompt gets room for the longest of `instructions`, in any state. With `robot`, the check is also made in
     /// the arm's units. The first real chunk is as quick as any.
     pub fn load(
-        shelf: &mut Shelf,
+        cache: &mut ModelCache,
         bundle: &Bundle,
         options: &Options,
         settings: &Settings,
@@ -56,7 +56,7 @@ impl Vla {
         robot: Option<&RobotConvention>,
     ) -> Result<(Self, Placement), LoadError> {
         settings.check().map_err(|problem| bundle.error(problem))?;
-        let (manifest, vocabulary) = (bundle.cofactvla()?, shelf.vocabulary(bundle)?);
+        let (manifest, vocabulary) = (super::Manifest::of(bundle)?, cache.vocabulary(bundle)?);
         let is_cut = |layer: usize| layer + 1 == manifest.sizes.depth || bundle.has(&format!("prefix{layer}"));
         if let Some(layer) = settings.ccr_layers.iter().find(|layer| settings.ccr && !is_cut(**layer)) {
             return Err(bundle.error(format!(
@@ -75,9 +75,9 @@ impl Vla {
             chunk_rows: manifest.sizes.rows,
             branches: 1 + usize::from(settings.is_guided() || settings.ccr),
         };
-        shelf.load(bundle, options, |graphs: &_, check: &mut _| {
+        cache.load(bundle, options, |graphs: &_, check: &mut _| {
             let network = Network::bind(graphs, bundle, vocabulary.clone(), packing)?;
-            let (schedule, preprocessors) = (network.schedule(settings.clone())?, bundle.manifest().preprocessors());
+            let (schedule, preprocessors) = (network.schedule(settings.clone())?, bundle.model().preprocessors());
             let mut model = Self { schedule, network, preprocessors };
             if bundle.manifest().format == 1 {
                 check::graph_by_graph(graphs, bundle, packing.branches, check)?;

@@ -53,7 +53,7 @@ impl Network {
         vocabulary: Rc<Vocabulary>,
         packing: Packing,
     ) -> Result<Self, PolicyError> {
-        let (manifest, mut workspace) = (bundle.cofactvla()?.clone(), Workspace::new(graphs, packing.sizes()));
+        let (manifest, mut workspace) = (super::Manifest::of(bundle)?.clone(), Workspace::new(graphs, packing.sizes()));
         // These come first because TensorRT refuses those of format 1, and the others take it minutes to build.
         let ccr = match packing.branches {
             1 => None,

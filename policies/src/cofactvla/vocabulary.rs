@@ -21,7 +21,7 @@ pub struct Vocabulary {
 
 impl Vocabulary {
     pub(crate) fn load(bundle: &Bundle) -> Result<Self, LoadError> {
-        let manifest = bundle.cofactvla()?.clone();
+        let manifest = super::Manifest::of(bundle)?.clone();
         let broken = |problem: String| bundle.error(format!("tokenizer.json: {problem}. Export it with another"));
         let tokenizer =
             tokenizers::from_bytes(bundle.read("tokenizer.json")?).map_err(|error| broken(error.to_string()))?;

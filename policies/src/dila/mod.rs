@@ -6,13 +6,22 @@
 mod probe;
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use chanter_runtime::{Image, PolicyError};
 pub use probe::probe;
 
 use crate::engine::{Call, Check, Graphs, Options, Placement, Workspace};
+use crate::planners::Planner;
 use crate::preprocess::{CameraInput, Preprocessor};
-use crate::{Bundle, Family, LoadError, Shelf};
+use crate::{Bundle, Family, LoadError, ModelCache, world};
+
+/// DiLA plans as any world model does, and by MPPI unless told otherwise.
+pub(crate) const FAMILY: Family = Family {
+    name: "dila",
+    parse: |fields| Ok(Arc::new(world::Manifest { planner: Some(Planner::Mppi), ..serde_json::from_value(fields)? })),
+    ..world::FAMILY
+};
 
 pub struct Dila {
     /// The ticks that a latent action spans.
@@ -39,10 +48,11 @@ pub struct Imagined<'a> {
 
 impl Dila {
     pub fn load(bundle: &Bundle, options: &Options, transfers: bool) -> Result<(Self, Placement), LoadError> {
-        let Family::Dila(manifest) = &bundle.manifest().family else {
+        if bundle.family().name != FAMILY.name {
             return Err(bundle.error("it is not DiLA. Name one that is, such as builtin:dila-reach".into()));
-        };
-        Shelf::default().load(bundle, options, |graphs: &Rc<Graphs>, check: &mut Check| {
+        }
+        let manifest = bundle.model_as::<world::Manifest>(FAMILY.title)?;
+        ModelCache::default().load(bundle, options, |graphs: &Rc<Graphs>, check: &mut Check| {
             let mut workspace = Workspace::new(graphs, []);
             let mut bind = |graph: &str| {
                 let call = workspace.bind(graph)?;

@@ -61,7 +61,7 @@ pub struct Graphs {
     stream: Option<Rc<Stream>>,
     library: &'static Library,
     threads: usize,
-    pub(super) bundle: Bundle,
+    pub bundle: Bundle,
     pub(super) provider: Provider,
 }
 

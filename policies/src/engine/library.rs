@@ -66,7 +66,9 @@ pub(super) fn load() -> Result<&'static Library, LoadError> {
 }
 
 fn open() -> Result<Library, Box<dyn Error>> {
-    assert!(env::var_os("ORT_DISABLE_TELEMETRY").is_some(), "`prepare_process` must be called first");
+    if env::var_os("ORT_DISABLE_TELEMETRY").is_none() {
+        return Err("ONNX Runtime's telemetry is still on. Call `prepare_process` at the start of `main`".into());
+    }
     let (path, set, advice) = match env::var_os(OVERRIDE).filter(|path| !path.is_empty()) {
         Some(path) => (PathBuf::from(path), None, format!("Correct {OVERRIDE}, or unset it to use Chanter's own copy")),
         None => {

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::path::Path;
 
+use chanter_input::{BadInput, Parsed};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
@@ -20,7 +21,7 @@ const LEAST_DEVIATION: f32 = 0.1;
 const WITHIN: f64 = 0.95;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct About {
+pub struct BankInfo {
     pub format: u32,
     pub encoder: String,
     pub encoder_hash: String,
@@ -33,7 +34,7 @@ pub struct About {
 }
 
 pub struct Bank {
-    pub about: About,
+    pub info: BankInfo,
     /// Of its file, if it was read from one.
     pub hash: String,
     mean: Vec<f32>,
@@ -44,14 +45,14 @@ pub struct Bank {
 impl Bank {
     pub const MAX_ENTRIES: usize = 1_000_000;
 
-    /// `held_out` has the features of each frame of each episode that `frames` are not from. `about` names the
+    /// `held_out` has the features of each frame of each episode that `frames` are not from. `info` names the
     /// encoder and the cameras.
-    pub fn build(frames: &[Vec<f32>], held_out: &[Vec<Vec<f32>>], about: About) -> Result<Self, String> {
+    pub fn build(frames: &[Vec<f32>], held_out: &[Vec<Vec<f32>>], info: BankInfo) -> Parsed<Self> {
         let (count, width) = (frames.len() as f64, frames.first().map_or(0, Vec::len));
         if width == 0 || width > MAX_WIDTH {
-            return Err(format!(
+            return Err(BadInput(format!(
                 "the features have {width} numbers, and a bank takes 1 to {MAX_WIDTH}. Use fewer cameras"
-            ));
+            )));
         }
         let average = |of: &dyn Fn(usize, f32) -> f32| {
             let mut sums = vec![0.0; width];
@@ -67,7 +68,7 @@ impl Bank {
         let (entries, held_out_episodes) = (frames.len(), held_out.len());
         let neighbours = NEIGHBOURS.min(entries);
         let mut bank = Self {
-            about: About { format: FORMAT_VERSION, entries, neighbours, held_out_episodes, threshold: 1.0, ..about },
+            info: BankInfo { format: FORMAT_VERSION, entries, neighbours, held_out_episodes, threshold: 1.0, ..info },
             hash: String::new(),
             mean,
             deviation: deviations.into_iter().map(|deviation| deviation.max(least)).collect(),
@@ -75,12 +76,17 @@ impl Bank {
         };
         bank.index = Index::of(frames.iter().map(|frame| bank.standardise(frame)));
 
-        let peak = |episode: &Vec<Vec<f32>>| episode.iter().map(|frame| bank.novelty(frame)).fold(0.0, f32::max);
-        let mut peaks = Vec::from_iter(held_out.iter().map(peak));
+        let peak = |episode: &Vec<Vec<f32>>| {
+            episode.iter().try_fold(0.0f32, |peak, frame| Some(peak.max(bank.novelty(frame)?)))
+        };
+        let peaks: Option<Vec<f32>> = held_out.iter().map(peak).collect();
+        let mut peaks =
+            peaks.ok_or_else(|| BadInput("the features are too large to compare. Export the encoder again".into()))?;
         peaks.sort_by(f32::total_cmp);
         let threshold = peaks.get(((WITHIN * peaks.len() as f64).ceil() as usize).wrapping_sub(1));
         let threshold = threshold.filter(|threshold| least > 0.0 && **threshold > 0.0);
-        bank.about.threshold = *threshold.ok_or("every frame looks the same. Check the episodes' images")?;
+        bank.info.threshold =
+            *threshold.ok_or_else(|| BadInput("every frame looks the same. Check the episodes' images".into()))?;
         Ok(bank)
     }
 
@@ -98,52 +104,51 @@ impl Bank {
             .collect()
     }
 
-    /// As a multiple of the threshold.
-    pub fn novelty(&self, features: &[f32]) -> f32 {
-        self.index.mean_distance(&self.standardise(features), self.about.neighbours) / self.about.threshold
+    /// As a multiple of the threshold. `None` if the features are NaN, or too large to compare.
+    pub fn novelty(&self, features: &[f32]) -> Option<f32> {
+        Some(self.index.mean_distance(&self.standardise(features), self.info.neighbours)? / self.info.threshold)
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>, Box<dyn Error + Send + Sync>> {
         let floats = [("mean", &self.mean), ("deviation", &self.deviation), ("scales", &self.index.scales)]
             .map(|(name, values)| (name, tensors::bytes(values)));
         let levels = Vec::from_iter(self.index.levels.iter().map(|level| *level as u8));
-        let mut tensors =
-            vec![("levels", TensorView::new(Dtype::I8, vec![self.about.entries, self.width()], &levels)?)];
+        let mut tensors = vec![("levels", TensorView::new(Dtype::I8, vec![self.info.entries, self.width()], &levels)?)];
         for (name, bytes) in &floats {
             tensors.push((name, TensorView::new(Dtype::F32, vec![bytes.len() / 4], bytes)?));
         }
-        Ok(safetensors::serialize(tensors, Some([(METADATA_KEY.into(), serde_json::to_string(&self.about)?)].into()))?)
+        Ok(safetensors::serialize(tensors, Some([(METADATA_KEY.into(), serde_json::to_string(&self.info)?)].into()))?)
     }
 
-    pub fn read(path: &Path) -> Result<Self, String> {
+    pub fn read(path: &Path) -> Parsed<Self> {
         let bank = std::fs::read(path).map_err(Into::into).and_then(|bytes| Self::parse(&bytes));
         bank.map_err(|error| {
-            format!("cannot read {}: {error}. Name a file that `chanter novelty` wrote", path.display())
+            BadInput(format!("cannot read {}: {error}. Name a file that `chanter novelty` wrote", path.display()))
         })
     }
 
     fn parse(bytes: &[u8]) -> Result<Self, Box<dyn Error>> {
         let (tensors, header) = (SafeTensors::deserialize(bytes)?, SafeTensors::read_metadata(bytes)?.1);
         let text = header.metadata().as_ref().and_then(|all| all.get(METADATA_KEY)).ok_or("it is no novelty bank")?;
-        let about: serde_json::Value = text.parse()?;
-        if about["format"] != FORMAT_VERSION {
+        let info: serde_json::Value = text.parse()?;
+        if info["format"] != FORMAT_VERSION {
             return Err(
-                format!("it is format {}, and this Chanter reads format {FORMAT_VERSION}", about["format"]).into()
+                format!("it is format {}, and this Chanter reads format {FORMAT_VERSION}", info["format"]).into()
             );
         }
-        let about: About = serde_json::from_value(about)?;
+        let info: BankInfo = serde_json::from_value(info)?;
         let floats = |name| tensors.tensor(name).map(|tensor| tensors::floats(tensor.data()));
         let (mean, deviation, scales) = (floats("mean")?, floats("deviation")?, floats("scales")?);
         let levels = Vec::from_iter(tensors.tensor("levels")?.data().iter().map(|level| *level as i8));
         let is_positive =
-            deviation.iter().chain(&scales).chain([&about.threshold]).all(|value| value.is_finite() && *value > 0.0);
+            deviation.iter().chain(&scales).chain([&info.threshold]).all(|value| value.is_finite() && *value > 0.0);
         let fits = (mean.len(), scales.len(), levels.len())
-            == (deviation.len(), about.entries, scales.len() * mean.len())
+            == (deviation.len(), info.entries, scales.len() * mean.len())
             && (1..=MAX_WIDTH).contains(&mean.len())
-            && (1..=about.entries).contains(&about.neighbours);
+            && (1..=info.entries).contains(&info.neighbours);
         if !(is_positive && fits && mean.iter().all(|value| value.is_finite())) {
             return Err("it is damaged".into());
         }
-        Ok(Self { about, hash: sha256(bytes), mean, deviation, index: Index::new(levels, scales) })
+        Ok(Self { info, hash: sha256(bytes), mean, deviation, index: Index::new(levels, scales) })
     }
 }

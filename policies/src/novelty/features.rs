@@ -4,76 +4,44 @@ use std::rc::Rc;
 
 use chanter_runtime::{Image, PolicyError};
 
-use crate::cofactvla::VisionTower;
-use crate::engine::{Call, Check, Graphs, Options, Placement, Workspace};
-use crate::{Bundle, Family, LoadError, Preprocessor, Shelf};
+use crate::engine::{Check, Graphs, Options, Placement};
+use crate::{Bundle, LoadError, ModelCache, Preprocessor};
 
-enum Encoder {
-    /// The graph takes one view at a time.
-    Single(Rc<Call>, Workspace),
-    /// A VLA's takes all of its cameras at once.
-    Vla(Box<VisionTower>),
+/// What to do when a bundle cannot give features.
+pub(crate) const STANDALONE_ADVICE: &str =
+    "or use a standalone encoder: chanter-models export facebook/dinov2-small dinov2";
+
+/// A family's way from views to their features.
+pub(crate) trait Encoder {
+    /// Each view's features, one after another.
+    fn encode(&mut self, preprocessors: &mut [Preprocessor], views: &[&Image]) -> Result<Vec<f32>, PolicyError>;
 }
 
 pub struct Features {
-    encoder: Encoder,
+    encoder: Box<dyn Encoder>,
     preprocessors: Vec<Preprocessor>,
 }
 
 impl Features {
-    /// Refuses a bundle that cannot give features for so many cameras.
-    pub fn check_bundle(bundle: &Bundle, cameras: usize) -> Result<(), LoadError> {
-        let advice = "or use a standalone encoder: chanter-models export facebook/dinov2-small dinov2";
-        match &bundle.manifest().family {
-            Family::CofactVla(own) if own.cameras.len() == cameras => Ok(()),
-            Family::CofactVla(own) => Err(bundle.error(format!(
-                "it sees through {} cameras, not {cameras}. Name as many, {advice}",
-                own.cameras.len()
-            ))),
-            _ if bundle.has("features") => Ok(()),
-            _ => Err(bundle.error(format!("it was exported without its patch features. Export it again, {advice}"))),
-        }
-    }
-
     pub fn load(
-        shelf: &mut Shelf,
+        cache: &mut ModelCache,
         bundle: &Bundle,
         options: &Options,
         cameras: usize,
     ) -> Result<(Self, Placement), LoadError> {
-        Self::check_bundle(bundle, cameras)?;
-        shelf.load(bundle, options, |graphs: &Rc<Graphs>, check: &mut Check| {
-            let encoder = match bundle.manifest().family {
-                Family::CofactVla(_) => Encoder::Vla(Box::new(VisionTower::bind(graphs, bundle, check)?)),
-                _ => {
-                    let mut workspace = Workspace::new(graphs, []);
-                    let call = workspace.bind("features")?;
-                    check.graph(&call)?;
-                    Encoder::Single(call, workspace)
-                }
-            };
-            let mut features = Self { encoder, preprocessors: bundle.manifest().preprocessors() };
+        let model = bundle.model();
+        model.check_encoder(bundle, cameras)?;
+        cache.load(bundle, options, |graphs: &Rc<Graphs>, check: &mut Check| {
+            let mut features =
+                Self { encoder: model.bind_encoder(graphs, check)?, preprocessors: model.preprocessors() };
             features.of(&vec![&Image::grey(1, 1); cameras])?;
             Ok(features)
         })
     }
 
-    /// Each view's, one after another.
+    /// Each view's features, one after another.
     pub fn of(&mut self, views: &[&Image]) -> Result<Vec<f32>, PolicyError> {
-        let mut features = Vec::new();
-        match &mut self.encoder {
-            Encoder::Single(call, workspace) => {
-                for view in views {
-                    Preprocessor::write(&mut self.preprocessors[..1], [*view], workspace, "image")?;
-                    call.run()?;
-                    features.extend(workspace.read("mean_patch")?);
-                }
-            }
-            Encoder::Vla(tower) => {
-                Preprocessor::write(&mut self.preprocessors, views.iter().copied(), &mut tower.workspace, "images")?;
-                features = tower.mean_tokens()?;
-            }
-        }
+        let features = self.encoder.encode(&mut self.preprocessors, views)?;
         if features.iter().all(|value| value.is_finite()) {
             Ok(features)
         } else {

@@ -35,8 +35,8 @@ impl Index {
         Self { levels, scales, squared_lengths }
     }
 
-    /// To the `count` nearest vectors.
-    pub fn mean_distance(&self, query: &[f32], count: usize) -> f32 {
+    /// The mean distance to the `count` nearest vectors. `None` if the query is NaN, or so large that it overflows.
+    pub fn mean_distance(&self, query: &[f32], count: usize) -> Option<f32> {
         let scale = scale_of(query, QUERY_LEVELS);
         let levels = Vec::from_iter(query.iter().map(|value| (value / scale).round() as i16));
         let own: f32 = levels.iter().map(|level| (f32::from(*level) * scale).powi(2)).sum();
@@ -44,8 +44,12 @@ impl Index {
         let mut squares = Vec::from_iter(
             rows.map(|((product, theirs), length)| own + length - 2.0 * scale * theirs * product as f32),
         );
+        // Rounding and `max` both turn a NaN into zero, which would read as a familiar view.
+        if !query.iter().chain(&squares).all(|value| value.is_finite()) {
+            return None;
+        }
         squares.select_nth_unstable_by(count - 1, f32::total_cmp);
-        squares[..count].iter().map(|square| square.max(0.0).sqrt()).sum::<f32>() / count as f32
+        Some(squares[..count].iter().map(|square| square.max(0.0).sqrt()).sum::<f32>() / count as f32)
     }
 }
 
@@ -65,6 +69,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_query_that_is_nan_or_overflows_has_no_distance() {
+        let index = Index::of([vec![1.0, 2.0], vec![0.0, 1.0]].into_iter());
+        assert!(index.mean_distance(&[1.0, 1.0], 1).is_some());
+        for value in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, 1e25] {
+            assert_eq!(index.mean_distance(&[1.0, value], 1), None, "{value}");
+        }
+    }
+
+    #[test]
     fn rounding_moves_a_distance_by_under_one_per_cent_however_far_the_query() {
         let random = &mut rand_pcg::Pcg64::seed_from_u64(0);
         for (width, reach) in [(3, 2.0), (128, 1.0), (768, 1.0), (768, 1000.0), (MAX_WIDTH, 1.0)] {
@@ -75,7 +88,7 @@ mod tests {
                 |vector: &Vec<f32>| vector.iter().zip(&query).map(|(a, b)| (a - b).powi(2)).sum::<f32>().sqrt();
             let mut exact = Vec::from_iter(vectors.iter().map(distance));
             exact.sort_by(f32::total_cmp);
-            let found = Index::of(vectors.into_iter()).mean_distance(&query, 10);
+            let found = Index::of(vectors.into_iter()).mean_distance(&query, 10).unwrap();
             assert!((10.0 * found / exact[..10].iter().sum::<f32>() - 1.0).abs() < 0.01, "{width}, {reach}");
         }
     }

@@ -7,5 +7,6 @@ mod bank;
 mod features;
 mod index;
 
-pub use bank::{About, Bank};
+pub use bank::{Bank, BankInfo};
 pub use features::Features;
+pub(crate) use features::{Encoder, STANDALONE_ADVICE};

@@ -85,7 +85,7 @@ impl Search {
         Self { samples, elites: (self.elites * samples / self.samples).max(2), ..self }
     }
 
-    pub fn check(&self) -> Result<(), String> {
+    pub(crate) fn check(&self) -> Result<(), String> {
         let Self { samples, rounds, elites, .. } = *self;
         if !Self::SAMPLES.contains(&(samples as u64)) || !Self::ROUNDS.contains(&(rounds as u64)) {
             Err(format!("samples must be in {:?}, and rounds in {:?}", Self::SAMPLES, Self::ROUNDS))

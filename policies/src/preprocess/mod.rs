@@ -130,7 +130,7 @@ mod tests {
 
     fn preprocessors() -> [Preprocessor; 2] {
         ["builtin:intact-reach", "builtin:pi05-mini"]
-            .map(|name| Bundle::open(name, ".".as_ref()).unwrap().manifest().preprocessors().remove(0))
+            .map(|name| Bundle::open(name, ".".as_ref()).unwrap().model().preprocessors().remove(0))
     }
 
     fn input(preprocessor: &Preprocessor, reduced: &ReducedImage) -> Option<Vec<f32>> {

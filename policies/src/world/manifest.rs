@@ -3,6 +3,8 @@
 use chanter_runtime::MAX_ROWS;
 use serde::Deserialize;
 
+use crate::Bundle;
+use crate::planners::{Planner, Search};
 use crate::preprocess::CameraInput;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -13,6 +15,9 @@ pub struct Manifest {
     pub action: ActionStatistics,
     #[serde(rename = "intact", alias = "dila")]
     pub layout: Layout,
+    /// The planner that the family's paper uses, if that does not depend on the bundle.
+    #[serde(skip)]
+    pub planner: Option<Planner>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -64,6 +69,17 @@ pub enum MissingAction {
 }
 
 impl Manifest {
+    /// The planner that the model's paper uses.
+    pub(super) fn default_planner(&self, bundle: &Bundle) -> Planner {
+        self.planner.unwrap_or(if bundle.has("direct") { Planner::Direct } else { Planner::Cem })
+    }
+
+    /// A planner's default settings for this model.
+    pub(super) fn default_search(&self, planner: Planner) -> Search {
+        let default = Search::of(planner);
+        Search { unsure_above: self.layout.unsure_above.unwrap_or(default.unsure_above), ..default }
+    }
+
     pub fn action_size(&self) -> usize {
         self.action.mean.len()
     }

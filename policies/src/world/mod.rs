@@ -3,6 +3,9 @@
 //! A [`WorldModel`] runs the graphs, and makes a [`Plan`] with one of the planners. [`GoalPolicy`] puts that on a
 //! moving arm, within its [`Reach`].
 
+mod case;
+mod family;
+mod keys;
 mod manifest;
 mod model;
 mod planning;
@@ -10,6 +13,7 @@ mod policy;
 mod reach;
 mod subgoals;
 
+pub(crate) use family::FAMILY;
 pub use manifest::Manifest;
 pub use model::{Latent, WorldModel};
 pub use planning::{Plan, Question};

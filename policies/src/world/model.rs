@@ -8,7 +8,7 @@ use super::manifest::{Manifest, MissingAction};
 use crate::engine::{Call, Check, Graphs, Options, Placement, Workspace};
 use crate::planners::{Planner, Search};
 use crate::stages::{self, Stage};
-use crate::{Bundle, LoadError, Preprocessor, RobotConvention, Shelf, View};
+use crate::{Bundle, LoadError, ModelCache, Preprocessor, RobotConvention, View};
 
 pub type Latent = Vec<f32>;
 
@@ -38,21 +38,21 @@ pub struct WorldModel {
 impl WorldModel {
     /// Loads only the graphs that `search` needs. With `robot`, the actor's plan is also checked in the arm's units.
     pub fn load(
-        shelf: &mut Shelf,
+        cache: &mut ModelCache,
         bundle: &Bundle,
         options: &Options,
         search: &Search,
         robot: Option<&RobotConvention>,
     ) -> Result<(Self, Placement), LoadError> {
         search.check().map_err(|problem| bundle.error(problem))?;
-        let manifest = bundle.world_model()?;
+        let manifest = bundle.model_as::<Manifest>("a world model")?;
         Self::graphs_for(bundle, search.planner)?;
         let plan_counts = match search.planner {
             Planner::Direct => vec![],
             Planner::Guarded | Planner::Verify => vec![search.samples, 1],
             _ => vec![search.samples],
         };
-        shelf.load(bundle, options, |graphs: &Rc<Graphs>, check: &mut Check| {
+        cache.load(bundle, options, |graphs: &Rc<Graphs>, check: &mut Check| {
             let rollout = |plans: &usize| {
                 let mut workspace = Workspace::new(graphs, [("samples", *plans)]);
                 workspace.bind("rollout").map(|call| Rollout { plans: *plans, call, workspace })
@@ -61,7 +61,7 @@ impl WorldModel {
             let mut model = Self {
                 manifest: manifest.clone(),
                 search: *search,
-                preprocessors: bundle.manifest().preprocessors(),
+                preprocessors: bundle.model().preprocessors(),
                 encode: workspace.bind("encode")?,
                 direct: search.planner.needs_actor().then(|| workspace.bind("direct")).transpose()?,
                 predict: workspace.bind("predict")?,

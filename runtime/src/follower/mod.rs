@@ -2,22 +2,29 @@
 
 use nalgebra::Vector6;
 
-use crate::{Control, Envelope, Input, JointState, Joints, Operator, Order, SERVO_PERIOD, jog};
+use crate::{Control, Envelope, Input, JointState, Joints, Order, SERVO_PERIOD, Steering, jog};
 
 /// A device that gives nothing for this many servo steps has gone silent.
 const SILENT_STEPS: u32 = 10;
-/// rad/s, and the gripper's m/s.
-const GLIDE_SPEED: [f64; 2] = [0.3, 0.05];
-/// The glide ends this near the leader: rad, and the gripper's m.
-const ENGAGED: [f64; 2] = [0.03, 0.005];
+/// The speed of a glide to the leader, per second.
+const GLIDE_SPEED: Distance = Distance { joint: 0.3, gripper: 0.05 };
+/// The glide ends this near the leader.
+const ENGAGED: Distance = Distance { joint: 0.03, gripper: 0.005 };
 /// A leader that is found further than this from its last reading was moved unheard, or is misread, rad.
 const JUMP: f64 = 0.35;
-/// In a takeover the arm stays at its work until the leader is brought this near: rad, and the gripper's m.
-const WITHIN_REACH: [f64; 2] = [0.35, 0.015];
+/// In a takeover the arm stays at its work until the leader is brought this near.
+const WITHIN_REACH: Distance = Distance { joint: 0.35, gripper: 0.015 };
 const JOG_GRIPPER_SPEED: f64 = 0.12;
 
+struct Distance {
+    /// rad.
+    joint: f64,
+    /// m.
+    gripper: f64,
+}
+
 pub(crate) struct Follower {
-    operator: Operator,
+    steering: Steering,
     control: Control,
     input: Input,
     silent_steps: u32,
@@ -32,25 +39,25 @@ pub(crate) struct Follower {
 }
 
 impl Follower {
-    pub fn new(operator: Operator, from: JointState) -> Self {
-        let control = if operator.is_alone { Control::Waiting } else { Control::Policy };
+    pub fn new(steering: Steering, from: JointState) -> Self {
+        let control = if steering.is_alone { Control::Waiting } else { Control::Policy };
         let (input, previous) = (Input::Released, from.joints);
-        Self { operator, control, input, silent_steps: 0, leader: None, is_engaged: false, previous, requested: from }
+        Self { steering, control, input, silent_steps: 0, leader: None, is_engaged: false, previous, requested: from }
     }
 
     /// Takes in what the operator has done since the last step, and says who steers in this one.
     pub fn listen(&mut self) -> Control {
-        while let Some(order) = self.operator.next_order() {
+        while let Some(order) = self.steering.next_order() {
             (self.leader, self.is_engaged) = (None, false);
             self.control = match (order, self.control) {
-                (Order::SwapControl, own) if self.operator.is_alone => own,
+                (Order::SwapControl, own) if self.steering.is_alone => own,
                 (Order::SwapControl, Control::Policy) | (Order::PauseOrResume, Control::Paused) => Control::Waiting,
                 (Order::SwapControl, _) => Control::Policy,
                 (Order::PauseOrResume | Order::Pause, _) => Control::Paused,
             };
         }
         self.silent_steps = self.silent_steps.saturating_add(1);
-        if let Some(input) = self.operator.inputs.take() {
+        if let Some(input) = self.steering.inputs.take() {
             (self.input, self.silent_steps) = (input, 0);
         }
         self.control = match (self.control, self.input) {
@@ -61,7 +68,7 @@ impl Follower {
                     Some(moved) if moved > JUMP => Control::Paused,
                     _ if control != Control::Waiting => control,
                     // A PiPER may say nothing while it rests.
-                    Some(moved) if moved < ENGAGED[0] && self.is_engaged => Control::Teleop,
+                    Some(moved) if moved < ENGAGED.joint && self.is_engaged => Control::Teleop,
                     _ => Control::Gliding,
                 }
             }
@@ -84,7 +91,7 @@ impl Follower {
             Input::Released => *commanded,
             Input::Jog(asked) => JointState {
                 joints: (here
-                    + jog::velocity(envelope, &commanded.joints, &velocity, &asked, self.operator.jog_speeds) * step)
+                    + jog::velocity(envelope, &commanded.joints, &velocity, &asked, self.steering.jog_speeds) * step)
                     .into(),
                 gripper: commanded.gripper + asked.gripper * JOG_GRIPPER_SPEED * step,
             },
@@ -102,18 +109,18 @@ impl Follower {
         let (here, step) = (Vector6::from(commanded.joints), SERVO_PERIOD.as_secs_f64());
         let way = Vector6::from(envelope.kinematics.clamp(&self.requested.joints)) - here;
         let mut opening = self.requested.gripper.clamp(0.0, envelope.limits.gripper_range) - commanded.gripper;
-        if way.amax() < ENGAGED[0] && opening.abs() < ENGAGED[1] {
+        if way.amax() < ENGAGED.joint && opening.abs() < ENGAGED.gripper {
             self.control = Control::Teleop;
         }
         self.is_engaged = self.control == Control::Teleop;
-        let is_far = way.amax() > WITHIN_REACH[0] || opening.abs() > WITHIN_REACH[1];
-        if !self.is_engaged && !self.operator.is_alone && is_far {
+        let is_far = way.amax() > WITHIN_REACH.joint || opening.abs() > WITHIN_REACH.gripper;
+        if !self.is_engaged && !self.steering.is_alone && is_far {
             return *commanded;
         }
         let change = if self.control == Control::Gliding {
-            opening = opening.clamp(-GLIDE_SPEED[1] * step, GLIDE_SPEED[1] * step);
+            opening = opening.clamp(-GLIDE_SPEED.gripper * step, GLIDE_SPEED.gripper * step);
             // In a straight line, which the operator can foresee.
-            let speed = GLIDE_SPEED[0].min(envelope.limits.speed);
+            let speed = GLIDE_SPEED.joint.min(envelope.limits.speed);
             way * (envelope.limits.stoppable(way.amax()).min(speed * step) / way.amax()).min(1.0)
         } else {
             way.map(|distance| envelope.limits.stoppable(distance))

@@ -9,7 +9,7 @@ const OVER_TABLE: JointState = JointState { joints: [0.0, 1.5, -1.1, 0.0, 0.8, 0
 
 /// A follower and a guard, on an arm that is always where it was told to be.
 struct Bench {
-    operator: Operator,
+    steering: Steering,
     follower: Follower,
     guard: Guard,
 }
@@ -17,10 +17,10 @@ struct Bench {
 impl Bench {
     fn at(pose: JointState) -> Self {
         let limits = Limits { speed: 1.5, acceleration: 5.0, ..Limits::default() };
-        let (envelope, operator) =
-            (Envelope { kinematics: Kinematics::default(), limits }, Operator::new(true, [0.1, 0.6]));
+        let (envelope, steering) =
+            (Envelope { kinematics: Kinematics::default(), limits }, Steering::new(true, [0.1, 0.6]));
         let command = Guard::first_command(&envelope, &pose).unwrap();
-        Self { follower: Follower::new(operator.clone(), pose), guard: Guard::new(envelope, command), operator }
+        Self { follower: Follower::new(steering.clone(), pose), guard: Guard::new(envelope, command), steering }
     }
 
     fn pose(&self) -> JointState {
@@ -34,7 +34,7 @@ impl Bench {
     /// Gives who steered at the last step, and the greatest speed of any joint.
     fn run(&mut self, steps: usize, input: Option<Input>) -> (Control, f64) {
         (0..steps).fold((Control::Policy, 0.0), |(_, fastest), _| {
-            input.inspect(|input| self.operator.inputs.put(*input));
+            input.inspect(|input| self.steering.inputs.put(*input));
             let (control, before) = (self.follower.listen(), self.pose());
             let wanted = self.follower.advance(&before, self.guard.envelope());
             self.guard.step(&wanted, &before).unwrap();
@@ -80,9 +80,9 @@ fn a_leader_that_was_only_resting_is_followed_again_without_a_glide() {
 #[test]
 fn a_takeover_keeps_the_arm_and_its_grip_until_the_leader_is_brought_to_them() {
     let mut bench = Bench::at(OVER_TABLE);
-    bench.operator.is_alone = false;
-    bench.follower = Follower::new(bench.operator.clone(), OVER_TABLE);
-    bench.operator.order(Order::SwapControl);
+    bench.steering.is_alone = false;
+    bench.follower = Follower::new(bench.steering.clone(), OVER_TABLE);
+    bench.steering.order(Order::SwapControl);
     let holding = |base, gripper| Some(Input::Pose { joints: [base, 1.5, -1.1, 0.0, 0.8, 0.0], gripper });
     for far in [holding(0.5, Some(0.03)), holding(0.2, Some(0.07))] {
         assert_eq!((bench.run(100, far).0, bench.pose()), (Control::Gliding, OVER_TABLE));
@@ -98,7 +98,7 @@ fn a_silent_leader_is_followed_again_only_from_where_it_was_or_on_an_order() {
     assert_eq!(bench.run(50, leader(0.1)).0, Control::Teleop);
     bench.run(20, None);
     assert_eq!(bench.run(50, leader(1.0)), (Control::Paused, 0.0));
-    bench.operator.order(Order::PauseOrResume);
+    bench.steering.order(Order::PauseOrResume);
     assert_eq!(bench.run(50, leader(1.0)).0, Control::Gliding);
     assert_eq!(bench.run(1, Some(Input::Released)).0, Control::Waiting);
 }

@@ -1,20 +1,16 @@
 //! `chanter episodes goal`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use chanter_episodes::Reader;
-use chanter_runtime::Image;
+use chanter_station::episodes::{live_views, recorded_views};
+use chanter_station::{BadInput, RunFolder};
 use indexmap::IndexMap;
 use serde_json::json;
 
-use crate::launch::LaunchArguments;
-use crate::output::{Output, RunFolder};
-use crate::rig::{Pace, Rig};
-use crate::{BadInput, images, terminal};
-
-/// For automatic exposure to settle.
-const SETTLING: std::time::Duration = std::time::Duration::from_secs(1);
+use crate::flags::LaunchArguments;
+use crate::output::Output;
+use crate::signals;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -34,49 +30,23 @@ pub struct Arguments {
     set: Vec<String>,
 }
 
-fn recorded(episode: &Path, wanted: Option<u64>) -> Result<Vec<(String, Image)>> {
-    let (mut reader, mut found) = (Reader::open(episode)?, None);
-    while let Some(tick) = reader.next_tick()? {
-        found = Some(tick).filter(|tick| wanted.is_none_or(|wanted| tick.state.tick == wanted)).or(found);
-    }
-    let Some(tick) = found else {
-        bail!(BadInput(format!(
-            "{} has {} ticks, counted from 0. Name one of those",
-            episode.display(),
-            reader.about.quality.frames
-        )));
-    };
-    reader.about.cameras.into_iter().zip(tick.images).map(|(name, jpeg)| Ok((name, jpeg.decode()?))).collect()
-}
-
-/// The arm's bus is not opened.
-fn live(launch: &LaunchArguments) -> Result<Vec<(String, Image)>> {
-    let launch = launch.read_offline()?;
-    let mut rig = Rig::idle(&launch, Pace::Real, &terminal::stop_on_signals()?);
-    let cameras = rig.open_cameras()?;
-    rig.clock().sleep(SETTLING);
-    let newest = cameras.into_iter().map(|mut open| {
-        let (now, frame) = (rig.clock().now(), open.camera.newest(rig.clock().now()));
-        frame.check_age(&open.name, now)?;
-        Ok((open.name, frame.image.clone()))
-    });
-    newest.collect()
-}
-
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let (source, folder) = (&arguments.source, RunFolder::choose(Some(&arguments.folder), &arguments.source)?);
+    let source = &arguments.source;
+    let folder = RunFolder::choose(Some(&arguments.folder), source)?;
     let views = match source.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
         true if arguments.tick.is_some() => {
-            bail!(BadInput("--tick means nothing to live cameras. Leave it out".into()))
+            bail!(BadInput("--tick does not apply to live cameras. Leave it out".into()))
         }
-        true => live(&LaunchArguments { launch: source.clone(), set: arguments.set.clone() })?,
-        false => recorded(source, arguments.tick)?,
+        true => {
+            let launch = LaunchArguments { launch: source.clone(), set: arguments.set.clone() }.read()?;
+            live_views(&launch, &signals::end_tidily()?)?
+        }
+        false => recorded_views(source, arguments.tick)?,
     };
     let mut files = IndexMap::new();
     for (camera, image) in views {
         // An episode's names are not checked as a launch file's are.
-        let path = folder.file(&format!("{}.png", camera.replace(['/', '.'], "_")))?;
-        images::write(&path, &image)?;
+        let path = folder.write_image(&format!("{}.png", camera.replace(['/', '.'], "_")), &image)?;
         files.insert(camera, path.display().to_string());
     }
     let line = toml::Value::try_from(&files)?;

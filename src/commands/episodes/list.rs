@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use chanter_episodes::{About, Ending, find, is_discarded};
+use chanter_episodes::{Ending, EpisodeInfo, RigKind, Unusable, find, is_discarded};
+use chanter_input::choice_names;
 use chanter_runtime::TICK_HZ;
+use chanter_station::episodes::{Scores, name_within};
 use serde_json::{Value, json};
 
-use crate::blinding::Scores;
-use crate::launch::spellings;
 use crate::output::{Output, table};
 
 #[derive(clap::Args)]
@@ -18,51 +18,72 @@ pub struct Arguments {
     pub folder: PathBuf,
 }
 
-fn entry(about: &About) -> Value {
-    let quality = &about.quality;
+fn entry(info: &EpisodeInfo) -> Value {
+    let quality = &info.quality;
     json!({
-        "path": about.path,
+        "path": info.path,
         "frames": quality.frames,
-        "complete": about.ending() != Ending::Incomplete,
-        "instruction": about.instruction,
-        "ending": about.ending(),
+        "complete": info.ending() != Ending::Incomplete,
+        "instruction": info.instruction,
+        "ending": info.ending(),
+        "usable": info.why_unusable().is_none(),
+        "unusable": info.why_unusable().map(|reason| reason.to_string()),
+        "arm": RigKind::of(&info.context).arm,
         "flags": Vec::from_iter(quality.flags()),
         "dropped_frames": quality.dropped_frames,
         "stalest_ms": quality.stalest_ms,
         "idle_seconds": quality.idle_seconds(),
+        "held_frames": quality.held_frames,
         "guard_clamps": quality.guard_clamps,
         "operator_frames": quality.operator_frames,
     })
 }
 
-fn row(folder: &Path, about: &About) -> [String; 5] {
-    let flags: Vec<_> = about.quality.flags().collect();
+fn row(folder: &Path, info: &EpisodeInfo) -> [String; 7] {
     [
-        super::name_within(folder, &about.path),
-        format!("{:7.1}", about.quality.frames as f64 / f64::from(TICK_HZ)),
-        if is_discarded(&about.path) { "discarded".into() } else { spellings(&[about.ending()]).concat() },
-        flags.join(", "),
-        about.instruction.clone(),
+        name_within(folder, &info.path),
+        format!("{:7.1}", info.quality.frames as f64 / f64::from(TICK_HZ)),
+        RigKind::of(&info.context).arm.map_or("unknown".into(), |arm| choice_names(&[arm]).concat()),
+        if is_discarded(&info.path) { "discarded".into() } else { choice_names(&[info.ending()]).concat() },
+        match info.why_unusable() {
+            None => "yes".into(),
+            // The ending does not show these two.
+            Some(reason @ (Unusable::MissingTicks(_) | Unusable::NoMotion)) => format!("no: {reason}"),
+            Some(_) => "no".into(),
+        },
+        Vec::from_iter(info.quality.flags()).join(", "),
+        info.instruction.clone(),
     ]
 }
 
 pub fn run(arguments: &Arguments, scores: &Scores, output: Output) -> Result<()> {
-    let (mut kept, mut discarded, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut rows, mut frames) = (vec![["episode", "seconds", "ending", "flags", "instruction"].map(String::from)], 0);
+    let mut rows = vec![["episode", "seconds", "arm", "ending", "usable", "flags", "instruction"].map(String::from)];
+    let mut kept = Vec::new();
+    let mut discarded = Vec::new();
+    let mut unreadable = Vec::new();
+    let mut frames = 0;
+    let mut usable = 0;
     for path in find(&arguments.folder)? {
-        match scores.read(&path) {
-            Err(error) => unreadable.push(error.to_string()),
-            Ok(about) => {
-                rows.push(row(&arguments.folder, &about));
-                frames += if is_discarded(&path) { 0 } else { about.quality.frames };
-                if is_discarded(&path) { &mut discarded } else { &mut kept }.push(entry(&about));
+        let info = match scores.read(&path) {
+            Ok(info) => info,
+            Err(error) => {
+                unreadable.push(error.to_string());
+                continue;
             }
+        };
+        rows.push(row(&arguments.folder, &info));
+        if is_discarded(&path) {
+            discarded.push(entry(&info));
+        } else {
+            kept.push(entry(&info));
+            frames += info.quality.frames;
+            usable += usize::from(info.why_unusable().is_none());
         }
     }
     let minutes = frames as f64 / f64::from(60 * TICK_HZ);
     let problems: String = unreadable.iter().map(|problem| format!("{problem}\n")).collect();
     let text = format!(
-        "{}{problems}{} episodes, {minutes:.1} minutes; {} discarded",
+        "{}{problems}{} episodes, {minutes:.1} minutes; {usable} usable; {} discarded",
         table(&rows),
         kept.len(),
         discarded.len()

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use chanter_episodes::{Reader, Video};
+use chanter_station::{BadInput, refuse_existing};
 use serde_json::json;
 
-use crate::BadInput;
 use crate::output::Output;
 
 #[derive(clap::Args)]
@@ -23,8 +23,8 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let mut reader = Reader::open(&arguments.episode)?;
     let named_after = || Path::new(arguments.episode.file_name().unwrap_or_default()).with_extension("mp4");
     let path = arguments.video.clone().unwrap_or_else(named_after);
-    super::refuse_existing(&path)?;
-    if reader.about.cameras.is_empty() {
+    refuse_existing(&path)?;
+    if reader.info.cameras.is_empty() {
         bail!(BadInput(format!("{} was recorded without cameras", arguments.episode.display())));
     }
     let frames = encode(&mut reader, &path).inspect_err(|_| drop(fs::remove_file(&path)))?;
@@ -32,7 +32,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
 }
 
 fn encode(reader: &mut Reader, path: &Path) -> Result<u64> {
-    let sizes = reader.about.sizes.clone();
+    let sizes = reader.info.sizes.clone();
     let width = sizes.iter().map(|[width, _]| width).sum::<u32>().next_multiple_of(2);
     let height = sizes.iter().map(|[_, height]| *height).max().unwrap_or(0).next_multiple_of(2);
     let (mut video, line) = (Video::for_watching(path, width, height)?, 3 * width as usize);
@@ -49,5 +49,5 @@ fn encode(reader: &mut Reader, path: &Path) -> Result<u64> {
         video.push(&canvas)?;
     }
     video.finish()?;
-    Ok(reader.about.quality.frames)
+    Ok(reader.info.quality.frames)
 }

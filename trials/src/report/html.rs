@@ -93,7 +93,7 @@ impl Report {
 
     fn headline(&self) -> String {
         let (trials, comparisons) = (self.history.trials.len(), &self.results.comparisons);
-        let planned = self.history.design.iter().map(|design| design.plan().count()).sum();
+        let planned = self.history.design().iter().map(|design| design.plan().count()).sum();
         let count = match self.stopping {
             _ if trials >= planned => format!("{trials} trials."),
             Stopping::Anytime => format!("{trials} trials, of at most {planned}."),
@@ -101,7 +101,7 @@ impl Report {
                 format!("UNFINISHED: {trials} of {planned} trials. The tests are valid only once all have been run.")
             }
         };
-        let place = self.history.design.as_ref().filter(|design| !design.is_real).map_or("", |_| " In simulation.");
+        let place = self.history.design().filter(|design| !design.is_real).map_or("", |_| " In simulation.");
         match comparisons.iter().filter(|one| one.separated).count() {
             _ if comparisons.is_empty() => format!("{count}{place}"),
             0 => format!("{count}{place} The policies are not separated in any comparison."),
@@ -112,7 +112,7 @@ impl Report {
     }
 
     fn frozen_plan(&self) -> String {
-        let Some(design) = &self.history.design else { return String::new() };
+        let Some(design) = self.history.design() else { return String::new() };
         let lines: String =
             design.settings.iter().map(|(key, value)| escape(&format!("{key} = {value}")) + "\n").collect();
         format!("<details><summary>The frozen plan</summary><pre>{lines}</pre></details>")
@@ -136,7 +136,7 @@ impl Report {
         let cells = self.results.cells.iter().map(|cell| {
             let trials = attempts[&[&cell.task, &cell.condition, &cell.policy]].iter().map(|entry| {
                 let outcome = if entry.event == Event::Void { "void" } else if entry.success { "success" } else { "failure" };
-                json!([entry.layout, outcome, entry.reason.as_ref().or(entry.failure.as_ref()), picture(entry)])
+                json!([entry.layout, outcome, entry.reason.clone().or(entry.failure.as_ref().map(ToString::to_string)), picture(entry)])
             });
             let (name, data) = (escape(&format!("{}, {}, {}", cell.task, cell.condition, cell.policy)), json!(Vec::from_iter(trials)).to_string());
             format!(

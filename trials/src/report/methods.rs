@@ -10,7 +10,7 @@ fn listed(kind: &str, kinds: &str, names: &[String]) -> String {
 impl Report {
     pub(super) fn methods(&self) -> String {
         let trials = self.history.trials.len();
-        let mut sentences = match &self.history.design {
+        let mut sentences = match self.history.design() {
             Some(design) => self.protocol(design),
             None if self.folder.is_some() => vec![format!(
                 "{trials} trials were run and judged in simulation, with every policy in the same layouts."
@@ -65,7 +65,7 @@ impl Report {
                 listed("task", "tasks", &design.tasks),
                 listed("condition", "conditions", &design.conditions),
                 if design.is_real { "on an AgileX PiPER at 10 Hz" } else { "in simulation at 10 Hz" },
-                history.study["chanter"].as_str().unwrap_or_default(),
+                history.header.chanter,
             ),
             format!(
                 "The plan (SHA-256 {:.12}, seed {}) was frozen before the first trial, with {} layouts for each task and {}; {} of its {planned} trials were run.",

@@ -33,19 +33,19 @@ struct Milestone {
 
 /// How one policy ran, over all its trials.
 #[derive(Serialize)]
-struct Running {
-    name: String,
-    settings: Value,
+pub struct PolicyTotals {
+    pub name: String,
+    pub settings: Value,
     /// The median of the trials' medians, the 99th percentile of theirs, and the longest of all.
-    inference_ms: Option<Percentiles>,
-    ticks: u64,
-    missed_ticks: u64,
-    starved_ticks: u64,
+    pub inference_ms: Option<Percentiles>,
+    pub ticks: u64,
+    pub missed_ticks: u64,
+    pub starved_ticks: u64,
     /// Servo steps in which the guard limited the speed, a boundary or the lead.
-    interventions: u64,
+    pub interventions: u64,
     /// The trials' median.
-    smoothness: Option<f64>,
-    voids: usize,
+    pub smoothness: Option<f64>,
+    pub voids: usize,
 }
 
 pub struct Report {
@@ -60,7 +60,7 @@ pub struct Report {
     pessimistic: Option<Results>,
     milestones: Vec<Milestone>,
     novelty: NoveltyResults,
-    policies: Vec<Running>,
+    policies: Vec<PolicyTotals>,
 }
 
 fn outcome(entry: &Entry, is_paired: bool) -> Outcome<'_> {
@@ -80,8 +80,7 @@ impl Report {
     }
 
     fn new(title: &str, history: History, folder: Option<PathBuf>, is_paired: bool) -> Self {
-        let (design, stopping) =
-            (history.design.as_ref(), history.design.as_ref().map(|design| design.stopping).unwrap_or_default());
+        let (design, stopping) = (history.design(), history.design().map(|design| design.stopping).unwrap_or_default());
         let results = Results::of(
             &Vec::from_iter(history.trials.iter().map(|entry| outcome(entry, is_paired))),
             stopping,
@@ -117,7 +116,7 @@ impl Report {
             .flat_map(|design| &design.policies)
             .chain(results.cells.iter().map(|cell| &cell.policy))
             .collect();
-        let policies = names.into_iter().map(|name| Running::of(name, &history)).collect();
+        let policies = names.into_iter().map(|name| PolicyTotals::of(name, &history)).collect();
         let novelty = NoveltyResults::of(&history.trials, &results.cells);
         Self {
             title: title.into(),
@@ -133,6 +132,14 @@ impl Report {
         }
     }
 
+    pub fn policies(&self) -> &[PolicyTotals] {
+        &self.policies
+    }
+
+    pub fn results(&self) -> &Results {
+        &self.results
+    }
+
     pub fn to_json(&self) -> Value {
         let mut report = json!(self.results);
         report["policies"] = json!(self.policies);
@@ -140,7 +147,7 @@ impl Report {
         report["novelty"] = json!(self.novelty);
         report["voids"] = json!(self.history.voids);
         report["voids_as_failures"] = json!(self.pessimistic);
-        report["plan_hash"] = json!(self.history.design.as_ref().map(|design| &design.hash));
+        report["plan_hash"] = json!(self.history.design().map(|design| &design.hash));
         report["methods"] = json!(self.methods());
         report
     }
@@ -165,7 +172,7 @@ impl Report {
     }
 }
 
-impl Running {
+impl PolicyTotals {
     fn of(name: &String, history: &History) -> Self {
         let trials = || history.trials.iter().filter(|entry| entry.policy == *name);
         let across = |share, part: fn(Percentiles) -> f64| {
@@ -180,7 +187,7 @@ impl Running {
         };
         Self {
             name: name.clone(),
-            settings: history.study["policies"][name].clone(),
+            settings: history.header.policies.get(name).cloned().unwrap_or_default(),
             inference_ms: times(),
             ticks: trials().map(|entry| entry.ticks).sum(),
             missed_ticks: trials().map(|entry| entry.missed_ticks).sum(),

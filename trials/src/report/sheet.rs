@@ -1,6 +1,6 @@
 //! The report's tables, as rows of text. The first row is the heading.
 
-use super::{Milestone, Running};
+use super::{Milestone, PolicyTotals};
 use crate::novelty::{Half, NoveltyResults};
 use crate::{Comparison, Entry, Results};
 
@@ -123,7 +123,7 @@ pub fn voids(voids: &[Entry]) -> Sheet {
     sheet(["attempt", "task", "condition", "policy", "layout", "reason"], rows)
 }
 
-pub fn running(policies: &[Running]) -> Sheet {
+pub fn running(policies: &[PolicyTotals]) -> Sheet {
     let rows = policies.iter().map(|policy| {
         let times = policy.inference_ms.map(|times| format!("{:.1} / {:.1} / {:.1}", times.p50, times.p99, times.max));
         [

@@ -1,0 +1,96 @@
+//! Before an attempt: the arm's way back to the start, and the scene.
+
+use chanter_runtime::JointState;
+use chanter_trials::Planned;
+
+use super::OperatorStudy;
+use crate::Result;
+use crate::attempt::{Attempt, TrialSetup};
+use crate::operator::{Action, ENTER, Prompt};
+use crate::session::{ARRIVED, plan};
+use crate::study::layouts;
+
+/// A gripper that is within this of its opening at the start is there, m.
+const GRIPPER_ARRIVED: f64 = 0.005;
+
+impl OperatorStudy<'_> {
+    /// Takes the next step towards a trial, or runs it. Returns the key that the operator chose.
+    pub(super) fn prepare_and_run(&mut self, trial: Planned) -> Result<char> {
+        let attempt = Attempt::new(self.launch, trial);
+        let scene = attempt.setup.scene()?;
+        let start = attempt.setup.start(scene.as_ref()).expect("each task's start has been checked");
+        let held = self.session.held();
+        if held.gripper < start.gripper - GRIPPER_ARRIVED {
+            let open = JointState { gripper: start.gripper, ..held };
+            return self.offer_move(
+                "Release",
+                "Take hold of anything in the gripper.",
+                Action::new('o', "Open the gripper"),
+                open,
+            );
+        }
+        if held.distance(&start) > ARRIVED || held.gripper > start.gripper + GRIPPER_ARRIVED {
+            let action = Action::new('h', "Move the arm to the start");
+            return self.offer_move("Back to the start", "Take your hands out of the workspace.", action, start);
+        }
+
+        let motion = attempt.motion(scene.as_ref())?;
+        if let Some((simulation, scene)) = self.session.rig.simulation().zip(scene) {
+            simulation.rearrange(scene);
+        }
+        let prompt = self.set_up(&attempt.setup)?;
+        let answer = self.session.choose(&prompt)?;
+        if answer.key == ENTER {
+            if prompt.references.is_empty() && prompt.markers.is_empty() {
+                layouts::take_photos(&attempt.setup, &self.study.folder, &answer.frames)?;
+            }
+            self.attempt(&attempt, motion)?;
+        }
+        Ok(answer.key)
+    }
+
+    fn offer_move(&mut self, heading: &str, advice: &str, action: Action, pose: JointState) -> Result<char> {
+        let path = plan(self.session.envelope(), self.session.held(), pose, "the start")?;
+        let go = action.key;
+        let key = self.ask(heading, advice, vec![action])?;
+        if key == go {
+            self.announce_motion("Moving", Vec::new(), Vec::new());
+            self.session.follow_for(path.ticks(), path, |_, _| ())?;
+        }
+        Ok(key)
+    }
+
+    fn set_up(&self, setup: &TrialSetup) -> Result<Prompt> {
+        let TrialSetup { task_name, condition_name, layout, .. } = *setup;
+        let history = self.study.history();
+        let folder = &self.study.folder;
+        let markers = layouts::markers(setup)?;
+        // Until a trial in it counts, its photo may be of a scene that was set up wrongly.
+        let is_used = history.trials.iter().any(|entry| entry.task == task_name && entry.layout == layout);
+        let references = if is_used && markers.is_empty() { layouts::photos(setup, folder)? } else { Vec::new() };
+
+        let mut lines = Vec::new();
+        if history.trials.last().is_none_or(|last| last.task != task_name || last.condition != condition_name) {
+            lines.push("NEW TASK OR CONDITION: read all of this.".into());
+        }
+        lines.push(format!("Task {task_name}, condition {condition_name}, layout {layout}: “{}”", setup.instruction()));
+        lines.extend(setup.task.setup.iter().chain(&setup.condition.setup).cloned());
+        lines.push(if !markers.is_empty() {
+            let place =
+                |(object, [x, y]): (_, [f64; 2])| format!("{object} at x {:.0}, y {:.0} cm", 100.0 * x, 100.0 * y);
+            let places = Vec::from_iter(layouts::places(setup)?.into_iter().map(place));
+            format!("Put each object on its marker: {}.", places.join("; "))
+        } else if references.is_empty() {
+            "Arrange a new layout. Its photo is taken at the start.".into()
+        } else {
+            let photo = folder.path().join(layouts::photo_names(setup).next().unwrap_or_default());
+            format!("Place the task's objects as in the photo, {}.", photo.display())
+        });
+        let heading = format!("Set up trial {}", self.code(history.attempts));
+        Ok(Prompt {
+            markers,
+            references,
+            ..self.prompt(&heading, lines, vec![Action::new(ENTER, "Hands clear: start")])
+        })
+    }
+}
