@@ -23,7 +23,8 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 def pytest_configure(config):
     if not hasattr(config, "workerinput"):
-        shutil.copy(TARGET / "checked/chanter", BINARY)
+        # Another run may be using the earlier copy, which therefore cannot be written over.
+        os.replace(shutil.copy(TARGET / "checked/chanter", TARGET / f"chanter-{os.getpid()}"), BINARY)
 
 
 @pytest.fixture(autouse=True)
