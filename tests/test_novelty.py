@@ -91,7 +91,7 @@ def test_above_its_limit_it_holds_the_arm_and_the_trial_is_a_failure(demos, wire
     (failure,) = result("trials", "demo.toml", "--out", "study", *monitored(demos, settings))["novelty"]["failure"]
     assert failure["held"] >= 2 and failure["auroc"] is failure["high"] is None
     trials = {trial["condition"]: trial for trial in ledger("study")}
-    assert trials["standard"]["success"] and not trials["texture"]["success"] and trials["texture"]["ticks"] == 1
+    assert trials["standard"]["success"] and not trials["texture"]["success"] and trials["texture"]["ticks"] == 2
 
     flags = [*monitored(demos, settings), *wiretap.bus, "--condition", "texture", "--yes", "--out", "run"]
     assert "unlike the training data" in chanter("run", "demo.toml", *flags, status=1).stderr

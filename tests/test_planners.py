@@ -127,10 +127,10 @@ def test_subgoals_are_taken_in_turn_when_reached_or_overdue():
     ("settings", "words"),
     [
         ({"planner": "cme"}, "Did you mean `cem`"),
-        ({"samples": 10}, 'means nothing to planner = "direct"'),
-        ({"planner": "mppi", "elites": 10}, 'means nothing to planner = "mppi"'),
+        ({"samples": 10}, 'does not apply to planner = "direct"'),
+        ({"planner": "mppi", "elites": 10}, 'does not apply to planner = "mppi"'),
         ({"planner": "cem", "samples": 10, "elites": 10}, "from 2 to 9"),
-        ({"planner": "cem", "bundle": "builtin:pi05-mini"}, "means nothing to a VLA"),
+        ({"planner": "cem", "bundle": "builtin:pi05-mini"}, "does not apply to a VLA"),
         ({"tasks.reach.subgoals": '["a"]'}, "a simulated scene"),
     ],
 )

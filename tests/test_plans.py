@@ -16,7 +16,7 @@ def test_a_study_that_is_killed_goes_on_to_the_same_results_as_on_any_number_of_
     process.wait()
     with Path("cut/trials.jsonl").open("a") as file:
         file.write('{"event":"trial","task":"rea')
-    Path("cut/episodes/.tmpAb12Cd").touch()
+    Path("cut/episodes/.unnamed-episode-Ab12Cd").touch()
 
     for change, words in [
         ({"trials.seed": 9}, "trials.seed"),

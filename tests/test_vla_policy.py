@@ -158,7 +158,7 @@ def test_radians_read_as_degrees_and_fractions_as_millimetres_are_refused(vla_bu
         ([f'bundle = "{MINI}"', 'guidance = "cfg"'], "[tasks.go_to]", "Did you mean `cag`"),
         ([f'bundle = "{MINI}"', "pause_after = 10", "rtc = true"], "[tasks.go_to]", "a policy that pauses"),
         (['bundle = "builtin:pi05-mini"', "ccr_beta = 0.5"], "[tasks.go_to]", "unless ccr = true"),
-        (['bundle = "builtin:intact-reach"', "ccr = true"], "[tasks.reach]", "nothing to a world model"),
+        (['bundle = "builtin:intact-reach"', "ccr = true"], "[tasks.reach]", "does not apply to a world model"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(policy, rest, words):

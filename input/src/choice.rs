@@ -21,8 +21,12 @@ pub fn suggest(typed: &str, valid: &[impl AsRef<str>]) -> String {
     let valid: Vec<&str> = valid.iter().map(AsRef::as_ref).collect();
     // By its letters "gpu" is nearest to "cpu".
     let typed = if typed == "gpu" { "auto".into() } else { typed };
-    let likeness =
-        |word: &str| strsim::jaro_winkler(&typed, word) + f64::from(word.contains(&typed) || typed.contains(word));
+    let likeness = |word: &str| {
+        // Jaro-Winkler underrates one slip in a very short word.
+        let is_one_slip = strsim::damerau_levenshtein(&typed, word) == 1;
+        let is_part = word.contains(&typed) || typed.contains(word);
+        strsim::jaro_winkler(&typed, word) + f64::from(is_one_slip || is_part)
+    };
     match valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) if likeness(nearest) >= LEAST_LIKENESS => {
             format!("Did you mean `{nearest}`? The choices are: {}", valid.join(", "))

@@ -184,8 +184,8 @@ impl Job {
             };
         let source = self.one_episode(source)?;
         let block = self.model.block;
-        let camera = source.camera_indices([&self.camera])?[0];
-        images::check_proportions("the scene", &scene, source.sizes[camera])?;
+        let (first, _) = self.frames(&source)?.next().context("the source episode has no frame")??;
+        images::check_proportions("the scene", &scene, [first.width, first.height])?;
         if source.quality.frames as usize > MAX_STEPS * block {
             bail!(BadInput(format!(
                 "{} has over {} frames. Name a shorter episode",

@@ -54,9 +54,14 @@ pub fn emergency_stop(bus: &mut dyn Bus, clock: &dyn Clock) -> Result<(), Fault>
 
 impl Connection {
     pub fn health(&mut self, clock: &dyn Clock) -> Result<Health, Fault> {
+        self.listen_afresh(clock)?;
+        self.last_health()
+    }
+
+    /// From the frames that have been heard already, so no time passes.
+    pub fn last_health(&self) -> Result<Health, Fault> {
         const CONTROLS: [&str; 8] =
             ["standby", "CAN", "teach", "Ethernet", "Wi-Fi", "remote", "leader", "offline trajectory"];
-        self.listen_afresh(clock)?;
         let monitor = &self.monitor;
         let motors: Vec<_> = (0..JOINTS).map(|index| monitor.driver(index)).collect::<Result<_, _>>()?;
         Ok(Health {

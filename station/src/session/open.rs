@@ -213,7 +213,11 @@ fn load_while(
 
 /// The pose that enabling would hold. Says what is wrong now, before the operator is asked.
 fn check_pose(rig: &Rig, arm: &mut Piper, envelope: &Envelope) -> Result<JointState> {
-    let health = arm.connection().health(rig.clock())?;
+    let health = match rig.real_clock() {
+        Some(clock) => arm.connection().health(&clock)?,
+        // Virtual time has stood still since connecting. Listening would advance it, and change stored studies' trials.
+        None => arm.connection().last_health()?,
+    };
     rig.mirror(health.measured);
     let held = health.problem.map_or_else(|| Guard::first_command(envelope, &health.measured), Err);
     Ok(*held.map_err(|fault| rig.arm_error(fault))?.target())
