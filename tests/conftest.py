@@ -55,9 +55,9 @@ def start():
     """Starts the binary in the background, and kills whatever is left at the end."""
     processes, usual = [], os.getpriority(os.PRIO_PROCESS, 0)
 
-    def start(*arguments, through=(), **options):
+    def start(*arguments, through=(), binary=BINARY, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-        processes.append(subprocess.Popen([*through, BINARY, *map(str, arguments)], text=True, **pipes))
+        processes.append(subprocess.Popen([*through, binary, *map(str, arguments)], text=True, **pipes))
         return processes[-1]
 
     # What is started runs in real time, so neither another worker nor the collector may hold up a relay here.

@@ -1,4 +1,4 @@
-"""Records a software RealSense to the .bag file named, through librealsense's own Python binding."""
+"""Records a software RealSense to the .bag file named, for the seconds given, through librealsense's own binding."""
 
 import sys
 import time
@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pyrealsense2 as rs
 
-WIDTH, HEIGHT, FRAMES = 320, 240, 120
+WIDTH, HEIGHT, FRAMES = 320, 240, 30 * int(sys.argv[2])
 
 
 def add_stream(sensor, kind, pixel_format, bytes_per_pixel, focal):
@@ -40,7 +40,7 @@ for sensor, profile in [(colour_sensor, colour), (depth_sensor, depth)]:
 began = time.monotonic()
 for number in range(1, FRAMES + 1):
     # Red is fixed, and green counts the frames.
-    push(colour_sensor, colour, np.full((HEIGHT, WIDTH, 3), (200, number, 20), np.uint8), number)
+    push(colour_sensor, colour, np.full((HEIGHT, WIDTH, 3), (200, number % 256, 20), np.uint8), number)
     push(depth_sensor, depth, np.full((HEIGHT, WIDTH), 1500, np.uint16), number)
     time.sleep(max(0, began + number / 30 - time.monotonic()))
 for sensor in (colour_sensor, depth_sensor):

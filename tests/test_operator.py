@@ -61,6 +61,8 @@ def test_a_whole_study_runs_from_a_terminal_and_its_results_need_unblinding(wire
     ]
     listed = result("episodes", "list", "out", "--unblind")["episodes"]
     assert [episode["ending"] for episode in listed] == ["success", "stopped", "failure"]
+    exported = result("episodes", "export", "out", "dataset", "--unblind", "--stopped", "--failures")
+    assert "a void trial" in [episode["reason"] for episode in exported["left_out"]]
 
 
 def test_nothing_that_is_published_tells_the_policy_and_a_lost_console_or_bus_voids_the_trial(wiretap, start):

@@ -1,15 +1,18 @@
 """The binary built with `--features realsense`, on a recording that librealsense makes and plays."""
 
 import io
+import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import FULL_BINARY, ROOT, SYSTEM, Episode, chanter, result, sets
+from harness import FULL_BINARY, ROOT, SYSTEM, Episode, chanter, ledger, result, sets, wait_for_ticks
 from PIL import Image
+from studies import Page, address_of
 
 pytestmark = pytest.mark.all
 
@@ -17,11 +20,41 @@ LIBRARY = {"LD_LIBRARY_PATH": str(SYSTEM / "realsense/lib")}
 LINKED = {"binary": FULL_BINARY, "env": LIBRARY}
 
 
+def record_bag(folder, seconds):
+    path = folder / f"{seconds} seconds.bag"
+    subprocess.run(
+        [sys.executable, ROOT / "tests/make_bag.py", path, str(seconds)], env=os.environ | LIBRARY, check=True
+    )
+    return path
+
+
 @pytest.fixture(scope="module")
 def bag(tmp_path_factory):
-    path = tmp_path_factory.mktemp("bag") / "four seconds.bag"
-    subprocess.run([sys.executable, ROOT / "tests/make_bag.py", path], env=os.environ | LIBRARY, check=True)
-    return path
+    return record_bag(tmp_path_factory.mktemp("bag"), 4)
+
+
+@pytest.fixture(scope="module")
+def long_bag(tmp_path_factory):
+    return record_bag(tmp_path_factory.mktemp("bag"), 25)
+
+
+@pytest.fixture
+def lab(long_bag):
+    """A launch file with no simulated camera, and a task that the simulator does not know."""
+    Image.new("RGB", (320, 240), (200, 90, 20)).save("goal.png")
+    Path("lab.toml").write_text(f"""
+arm.bus = "can0"
+cameras.overhead = {{ source = "bag:{long_bag}", depth = false }}
+cameras.wrist = {{ source = "bag:{long_bag}", depth = false }}
+policies.intact.bundle = "builtin:intact-reach"
+trials.layouts = 2
+[tasks.wipe]
+instruction = "wipe the table"
+seconds = 1
+start = [0, 0.6, -0.6, 0, 0.5, 0, 0.03]
+goal = {{ overhead = "goal.png", wrist = "goal.png" }}
+""")
+    return "lab.toml"
 
 
 def rig(source, depth="false"):
@@ -61,3 +94,36 @@ def test_a_missing_camera_and_a_file_that_is_no_bag_are_explained():
         "no RealSense is connected" in chanter("run", "expert.toml", *rig("realsense:123"), status=1, **LINKED).stderr
     )
     assert "cannot be played" in chanter("run", "expert.toml", *rig("bag:demo.toml"), status=1, **LINKED).stderr
+
+
+def test_an_operators_study_on_real_cameras_runs_no_simulator_and_an_unscored_trial_is_not_usable(lab, wiretap, start):
+    process = start("trials", lab, "--out", "out", *wiretap.bus, binary=FULL_BINARY, env=os.environ | LIBRARY)
+    page = Page(address_of(process))
+    for key in "sq":
+        page.go_to_set_up()
+        page.answer("Set up", "\n")
+        page.expect("Score trial")
+        threads = [task.joinpath("comm").read_text() for task in Path(f"/proc/{process.pid}/task").iterdir()]
+        assert not [name for name in threads if name.startswith("sim-")]
+        page.answer("Score trial", key)
+    process.communicate(timeout=30)
+    wiretap.assert_nothing_dangerous_was_sent()
+
+    (trial,) = [line for line in ledger("out") if line["event"] == "trial"]
+    episode = Episode(Path("out", trial["episode"]))
+    assert trial["success"] and len(episode.topics["/camera/wrist/sensor"]) == len(episode.states) >= 10
+    assert "kind" not in json.loads(episode.metadata["chanter.episode"]["context"])["task"]["settings"]
+    listed = result("episodes", "list", "out", "--unblind")["episodes"]
+    assert [episode["usable"] for episode in listed] == [True, False]
+
+
+def test_a_run_on_real_cameras_that_was_stopped_is_no_demonstration(lab, wiretap, start):
+    flags = ["--yes", "--seconds", 20, "--out", "out", *wiretap.bus]
+    process = start("run", lab, *flags, binary=FULL_BINARY, env=os.environ | LIBRARY)
+    wait_for_ticks("out/episode.mcap")
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=30)
+    (episode,) = result("episodes", "list", "out")["episodes"]
+    assert (episode["ending"], episode["usable"]) == ("stopped", False)
+    assert "--stopped" in chanter("episodes", "export", "out", "dataset", status=2).stderr
+    assert not Path("dataset").exists()

@@ -54,4 +54,7 @@ pub struct Outcome {
     pub fault: Option<String>,
     /// An operator scores the trial after the file is closed, in the study's ledger.
     pub scored_in_ledger: bool,
+    /// Its ledger says that the trial does not count. No file stores this.
+    #[serde(skip)]
+    pub voided: bool,
 }

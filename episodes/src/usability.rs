@@ -48,6 +48,7 @@ pub enum Unusable {
     Incomplete,
     Fault,
     Unscored,
+    Void,
     /// A dataset's rows are evenly spaced.
     MissingTicks(u64),
     NoMotion,
@@ -61,6 +62,7 @@ pub fn why_unusable(outcome: Option<&Outcome>, quality: &Quality) -> Option<Unus
         Ending::Incomplete => Some(Unusable::Incomplete),
         Ending::Fault => Some(Unusable::Fault),
         Ending::Unscored => Some(Unusable::Unscored),
+        _ if outcome.is_some_and(|outcome| outcome.voided) => Some(Unusable::Void),
         _ if quality.missing_ticks > 0 => Some(Unusable::MissingTicks(quality.missing_ticks)),
         _ if !quality.has_motion() || quality.parts().next().is_none() => Some(Unusable::NoMotion),
         Ending::Stopped => Some(Unusable::Stopped),
@@ -75,6 +77,7 @@ impl fmt::Display for Unusable {
             Self::Fault => write!(formatter, "fault"),
             Self::Unscored => write!(formatter, "unscored: its score, if it has one, is in its study's ledger"),
             Self::MissingTicks(count) => write!(formatter, "{count} ticks missing"),
+            Self::Void => write!(formatter, "a void trial"),
             Self::NoMotion => write!(formatter, "no motion"),
             Self::Stopped => write!(formatter, "stopped"),
         }

@@ -119,7 +119,7 @@ pub fn run(station: &Station, options: &RunOptions) -> Result<(RunReport, Result
         Ok(preflight.intend(start, &format!("follow the policy `{}`{warning}", attempt.policy_name)))
     })?;
     if let Some(input) = &takeover {
-        tracing::info!("t takes over and hands back. Meanwhile: {}", input.help());
+        station.operator.note(format!("t takes over and hands back. Meanwhile: {}", input.help()));
     }
 
     let total = options.seconds.map(|_| motion.ticks);

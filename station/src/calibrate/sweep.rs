@@ -78,7 +78,7 @@ pub(super) fn run(session: &mut Session, observer: &mut BoardObserver, placing: 
 }
 
 /// Hands are near a real arm, so each of these steps takes a key whatever the flags say.
-fn ask(session: &Session, request: &str) -> Result<String> {
+fn ask(session: &mut Session, request: &str) -> Result<String> {
     if session.station.launch.arm.bus == BusAddress::Sim { Ok(String::new()) } else { session.ask(request) }
 }
 

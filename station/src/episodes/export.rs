@@ -57,6 +57,7 @@ impl ExportOptions<'_> {
     fn reason_to_leave_out(&self, info: &EpisodeInfo) -> Option<String> {
         match info.why_unusable() {
             Some(Unusable::Stopped) if self.stopped => None,
+            Some(Unusable::Stopped) => Some("stopped, which --stopped would keep".into()),
             Some(reason) => Some(reason.to_string()),
             None if info.ending() == Ending::Failure && !self.failures => {
                 Some("failure, which --failures would keep".into())

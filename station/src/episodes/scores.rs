@@ -45,6 +45,7 @@ impl Scores {
                 success: Some(entry.success),
                 fault: entry.fault.clone(),
                 stopped: is_void,
+                voided: is_void,
                 ..Outcome::default()
             };
         }

@@ -61,10 +61,11 @@ pub(super) fn choose(
 impl Session<'_> {
     /// Waits for one of the prompt's keys. A stop during the next motion then ends only that motion.
     pub(crate) fn choose(&mut self, prompt: &Prompt) -> Result<Answer> {
+        self.stop_keys = None;
         let mut answer =
             choose(self.station, self.publishers, prompt, || Ok(self.controller.look(self.rig.clock())?))?;
         self.go = Some(std::mem::take(&mut answer.go));
-        self.forget_pauses();
+        self.go_on_after_answer();
         Ok(answer)
     }
 
@@ -80,21 +81,24 @@ impl Session<'_> {
     }
 
     /// Waits for a line of text, whatever the flags.
-    pub(crate) fn ask(&self, question: &str) -> Result<String> {
+    pub(crate) fn ask(&mut self, question: &str) -> Result<String> {
+        self.stop_keys = None;
         let answer = self.station.operator.ask(question, &self.station.stop)?;
-        self.forget_pauses();
+        self.go_on_after_answer();
         Ok(answer)
     }
 
     /// Fails unless the operator says yes, if the arm is real.
-    pub(crate) fn confirm(&self, question: &str) -> Result<()> {
+    pub(crate) fn confirm(&mut self, question: &str) -> Result<()> {
+        self.stop_keys = None;
         self.station.confirm(question)?;
-        self.forget_pauses();
+        self.go_on_after_answer();
         Ok(())
     }
 
     /// An operator who has just answered knows what the arm is about to do, however long the question stood.
-    fn forget_pauses(&self) {
+    fn go_on_after_answer(&mut self) {
+        self.watch_stop_keys();
         if let Some(pauses) = &self.pauses {
             pauses.forget();
         }

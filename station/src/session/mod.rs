@@ -5,6 +5,7 @@
 //! it, so no job can leave one out.
 
 mod asking;
+mod keys;
 mod motion;
 mod moves;
 mod open;
@@ -42,6 +43,8 @@ pub struct Session<'a> {
     pauses: Option<PauseDetector>,
     /// The operator's answer to the last prompt, which the next motion acts on.
     go: Option<Go>,
+    /// Is kept between motions, but not while a question stands.
+    stop_keys: keys::KeyWatch,
 }
 
 impl Session<'_> {

@@ -139,6 +139,7 @@ impl Session<'_> {
         let policy_index = if let Driver::Policy(index) = driver { Some(index) } else { None };
 
         motion.halt = self.next_halt();
+        let watched_keys = self.watch_motion_keys(keys);
         let mut recorder = self.start_recorder(&motion, policy_index, episode.as_ref(), pace)?;
         let noise = CameraNoise::new(launch, episode.as_ref().map_or(0.0, |episode| episode.setup.condition.noise));
         let mut script = match driver {
@@ -166,8 +167,6 @@ impl Session<'_> {
         if let Some((console, go)) = &console {
             console.guard(&go.halt, go.page.clone());
         }
-        let handler = keys.or_else(|| (pace == Pace::Real).then(|| Box::new(|_| false) as KeyHandler));
-        let watched_keys = handler.and_then(|handler| operator.watch_keys(&motion.halt, handler));
 
         let mut judge = self.rig.judged_simulation().map(|simulation| (simulation, Judge::default()));
         let pass_on = |tick: TickRecord| {

@@ -10,6 +10,7 @@ use chanter_episodes::Header;
 use chanter_runtime::{Controller, Envelope, Guard, JointState, Observation, TickRecord, priority};
 use chanter_sim::Scene;
 
+use super::keys::watch_stop_keys;
 use super::{PauseDetector, Session, asking, header, plan};
 use crate::operator::{Action, Prompt};
 use crate::policy::{PolicyPool, PolicyWrapper, ThreadedPool};
@@ -133,6 +134,16 @@ impl<'a> Session<'a> {
         options: SessionOptions<'a>,
         intend: impl FnOnce(&Preflight) -> Result<Intent>,
     ) -> Result<Self> {
+        Ok(Self::open_with_files(station, options, intend, |_| Ok(()))?.0)
+    }
+
+    /// `make_files` is called once the operator has confirmed, and before the motors go on.
+    pub(crate) fn open_with_files<T>(
+        station: &'a Station<'a>,
+        options: SessionOptions<'a>,
+        intend: impl FnOnce(&Preflight) -> Result<Intent>,
+        make_files: impl FnOnce(Option<&PolicyPool>) -> Result<T>,
+    ) -> Result<(Self, T)> {
         let SessionOptions { folder, publishers, confirmation, uses_cameras, uses_gripper, .. } = options;
         if let Confirmation::Question(otherwise) = confirmation {
             station.require_confirmer(otherwise)?;
@@ -158,31 +169,53 @@ impl<'a> Session<'a> {
             plan(&envelope, pose, start, "the start")?;
         }
 
-        match confirmation {
-            Confirmation::Question(_) => station.confirm(&question)?,
-            Confirmation::Prompt => confirm_by_prompt(station, publishers, &rig, &mut cameras, pose, question)?,
-        }
+        let is_real_time = rig.real_clock().is_some();
+        let (scheduling, executor) =
+            if is_real_time { (claim_real_time(), "realtime") } else { ("virtual", "lockstep") };
+        header.context.scheduling = Some(scheduling.into());
+        header.context.executor = Some(executor.into());
+
+        // From here on nothing is logged, since a stuck terminal would put the first move off to a later moment.
+        let stop_keys = match confirmation {
+            Confirmation::Question(_) => {
+                station.confirm(&question)?;
+                watch_stop_keys(station, &rig, &station.stop)
+            }
+            // Another prompt comes before the first move.
+            Confirmation::Prompt => {
+                confirm_by_prompt(station, publishers, &rig, &mut cameras, pose, question)?;
+                None
+            }
+        };
         let pauses = rig.real_clock().map(PauseDetector::start);
         if options.makes_folder {
             folder.make()?;
         }
 
-        let (scheduling, executor) =
-            if pauses.is_some() { (claim_real_time(), "realtime") } else { ("virtual", "lockstep") };
-        header.context.scheduling = Some(scheduling.into());
-        header.context.executor = Some(executor.into());
+        let files = make_files(policies.as_ref())?;
+
         let arm = rig.with_probes(arm, options.arm_probe);
         let cameras = cameras.into_iter().map(|open| (Arc::from(open.name), open.camera)).collect();
         let controller = Controller::enable(arm, envelope, cameras, station.stop.clone(), rig.clock())
             .map_err(|fault| rig.arm_error(fault))?;
 
-        let mut session =
-            Self { station, controller, rig: Rc::new(rig), policies, publishers, folder, header, pauses, go: None };
+        let mut session = Self {
+            station,
+            controller,
+            rig: Rc::new(rig),
+            policies,
+            publishers,
+            folder,
+            header,
+            pauses,
+            go: None,
+            stop_keys,
+        };
         if let Some(start) = start {
-            tracing::info!("moving to the start; any key holds the arm");
+            station.operator.note("moving to the start; any key holds the arm".into());
             session.go_to(start, "the start")?;
         }
-        Ok(session)
+        Ok((session, files))
     }
 }
 

@@ -12,8 +12,9 @@ use chanter_trials::Event;
 use super::{PendingStudy, Study};
 use crate::attempt::TrialSetup;
 use crate::operator::{Action, Prompt};
+use crate::policy::PolicyPool;
 use crate::rig::Pace;
-use crate::session::{Confirmation, Intent, Policies, SessionOptions, in_degrees};
+use crate::session::{Confirmation, Intent, Policies, Preflight, SessionOptions, in_degrees};
 use crate::teleop::TeleopInput;
 use crate::{Error, Launch, Publishers, Result, Session, Station};
 
@@ -44,12 +45,13 @@ pub fn run(station: &Station, pending: PendingStudy, pace: Pace) -> Result<(Stud
         confirmation: Confirmation::Prompt,
         ..SessionOptions::for_episodes(pending.folder.clone(), &publishers)
     };
-    let session = Session::open(station, options, |preflight| {
+    let intend = |preflight: &Preflight| {
         let question =
             format!("The arm on {} says that it is at {}. Is that right?", launch.arm.bus, in_degrees(&preflight.pose));
         Ok(Intent { start: None, question })
-    })?;
-    let study = pending.open(launch, session.pool())?;
+    };
+    let open_ledger = |policies: Option<&PolicyPool>| pending.open(launch, policies.expect("the policies are loaded"));
+    let (session, study) = Session::open_with_files(station, options, intend, open_ledger)?;
     let mut operated = OperatorStudy { launch, study, session, takeover };
     let ending = operated.work();
     Ok((operated.study, ending))
