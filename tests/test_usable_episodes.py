@@ -75,7 +75,8 @@ def assert_only_the_demonstration_is_used(folder, reason, count, capsys):
     [good] = (entry for entry in entries if entry["usable"])
     assert len(unusable) == count and all(why.startswith(reason) for why in unusable.values())
     report = exported(folder, "--failures")
-    assert {entry["path"]: entry["reason"] for entry in report["left_out"]} == unusable
+    # The export may add which flag would keep the episode.
+    assert {entry["path"]: entry["reason"].partition(", which --")[0] for entry in report["left_out"]} == unusable
     assert [len(episode.measured) for episode in trained(folder)] == [report["frames"]] == [good["frames"]]
     said = capsys.readouterr().err
     assert all(f"leaving out {path}: {why}" in said for path, why in unusable.items())
