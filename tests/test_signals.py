@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import itertools
 import json
 import signal
 from pathlib import Path
@@ -12,16 +13,31 @@ from stalling import wait_for_last_target
 from test_faults import assert_held
 
 
+def lease(path):
+    """Until the returned file is closed, another process that opens `path` has to wait."""
+    file = Path(path).open("rb")  # noqa: SIM115
+    # The holder of a lease is told of an open by a signal, and the usual one would end this process.
+    fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+    fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+    return file
+
+
 @contextlib.contextmanager
 def waiting_export(start, **options):
-    """An export that cannot finish inside this block, because a lease keeps it from opening its episode."""
-    [path] = result("teleop", "teleop.toml", "--episodes", 1, "--out", "out", *sets(SCRIPTED))["recorded"]
-    with Path(path).open("rb") as episode:
-        # The holder of a lease is told of an open by a signal, and the usual one would end this process.
-        fcntl.fcntl(episode, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(episode, fcntl.F_SETLEASE, fcntl.F_WRLCK)
-        process = start("episodes", "export", "out", "dataset", "--images", **options)
-        wait_for(lambda: fcntl.fcntl(episode, fcntl.F_GETLEASE) != fcntl.F_WRLCK, "the export to open its episode")
+    """An export that has begun to write, and cannot finish inside this block."""
+    paths = itertools.cycle(
+        result("teleop", "teleop.toml", "--episodes", 2, "--out", "out", *sets(SCRIPTED))["recorded"]
+    )
+    leased = lease(next(paths))
+    process = start("episodes", "export", "out", "dataset", "--images", **options)
+    # The export opens its two episodes in turn, first to list them and then to copy them. It is let past one at a time.
+    while True:
+        wait_for(lambda file=leased: fcntl.fcntl(file, fcntl.F_GETLEASE) != fcntl.F_WRLCK, "an episode to be opened")
+        if list(Path().glob(".unfinished-dataset-*")):
+            break
+        with leased:
+            leased = lease(next(paths))
+    with leased:
         yield process
 
 
@@ -32,7 +48,7 @@ def wait_until_suspended(process):
 def assert_exported(process):
     errors = process.communicate(timeout=60)[1]
     assert process.returncode == 0, errors
-    assert json.loads(Path("dataset/meta/info.json").read_text())["total_episodes"] == 1
+    assert json.loads(Path("dataset/meta/info.json").read_text())["total_episodes"] == 2
 
 
 def test_nohup_protects_a_simulated_study(start):

@@ -11,7 +11,7 @@ import pytest
 import safetensors.numpy
 from harness import ROOT, SCRIPTED, SMALL, Episode, chanter, ledger, result, sets, wait_for, wait_for_ticks
 from stalling import assert_held_as_recorded, frozen, threads_named, wait_for_last_target, wait_for_steps
-from studies import Page, address_of, events, write_blind_study
+from studies import events, write_blind_study
 from test_faults import assert_left_up
 from wiretap import Terminal
 
@@ -136,7 +136,7 @@ def test_a_replay_that_was_paused_does_not_go_on(wiretap, replaying):
 
 
 def test_a_replay_that_was_paused_between_its_two_moves_does_not_begin_the_second(wiretap, replaying):
-    wait_until_near(wiretap, replaying.poses[0], 12)
+    wait_until_near(wiretap, replaying.poses[0], 18)
     # The first move ends without the main thread, and the second cannot begin without it.
     with frozen([replaying.pid]):
         assert wait_for_last_target(wiretap)[-1] == pytest.approx(replaying.poses[0], abs=1)
@@ -163,12 +163,18 @@ def test_a_novelty_monitor_that_fails_ends_a_simulated_study_without_a_score(ove
     assert "the novelty monitor failed" in errors and "trial" not in events()
 
 
-def test_a_novelty_monitor_that_fails_voids_an_operators_trial(overflowing_bank, wiretap, start):
-    banks = sets({f"policies.secret_{name}.novelty.bank": overflowing_bank for name in "ab"})
-    page = Page(address_of(start("trials", write_blind_study(seconds=60), "--out", "out", *banks, *wiretap.bus)))
-    page.go_to_set_up()
-    page.answer("Set up", "\n")
-    wait_for(lambda: "void" in events(), "the void")
+@pytest.mark.parametrize("hangs", [False, True], ids=["fails", "hangs"])
+def test_a_broken_novelty_monitor_voids_an_operators_trial(hangs, bank, overflowing_bank, wiretap, start):
+    novelty = {"bank": bank if hangs else overflowing_bank, "hold_above": 1000}
+    flags = sets({f"policies.secret_{name}.novelty.{key}": novelty[key] for name in "ab" for key in novelty})
+    operator = Terminal(start, "trials", write_blind_study(seconds=60), "--out", "out", *flags, *wiretap.bus)
+    for words, key in [("turn the motors on", "y"), ("Open the gripper", "o"), ("Move the arm to the start", "h")]:
+        operator.expect(words)
+        operator.type(key)
+    operator.expect("Hands clear")
+    with frozen(threads_named(operator.process, "novelty") if hangs else []):
+        operator.type("\n")
+        wait_for(lambda: "void" in events(), "the void")
     [void] = [entry for entry in ledger("out") if entry["event"] in ("void", "trial")]
     assert "the novelty monitor failed" in void["reason"]
     held = np.degrees(Episode(Path("out", void["episode"])).states[-1]["executed"]["joints"])
