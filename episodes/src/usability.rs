@@ -75,7 +75,7 @@ impl fmt::Display for Unusable {
         match self {
             Self::Incomplete => write!(formatter, "incomplete"),
             Self::Fault => write!(formatter, "fault"),
-            Self::Unscored => write!(formatter, "unscored: its score, if it has one, is in its study's ledger"),
+            Self::Unscored => write!(formatter, "unscored: if it has a score, export it from its study's folder"),
             Self::MissingTicks(count) => write!(formatter, "{count} ticks missing"),
             Self::Void => write!(formatter, "a void trial"),
             Self::NoMotion => write!(formatter, "no motion"),

@@ -12,7 +12,9 @@ use crate::attempt::Attempt;
 use crate::launch::{CameraSetup, index_of};
 use crate::operator::{Prompt, Status};
 use crate::policy::Description;
-use crate::session::{Driver, EpisodeOptions, MotionOptions, MotionResult, Policies, Scoring, SessionOptions};
+use crate::session::{
+    Driver, EpisodeOptions, MotionOptions, MotionResult, Policies, Preflight, Scoring, SessionOptions,
+};
 use crate::teleop::{TeleopInput, takeover_status};
 use crate::{Publishers, Result, RunFolder, Session, Station};
 
@@ -102,14 +104,7 @@ pub fn run(station: &Station, options: &RunOptions) -> Result<(RunReport, Result
     let publishers = Publishers::on_network(launch, &station.stop)?.with_console(launch, Some(&station.stop))?;
     let policies = Policies::Load(planned.policy..planned.policy + 1);
     let session_options = SessionOptions { scene, policies, ..SessionOptions::for_episodes(folder, &publishers) };
-    let mut session = Session::open(station, session_options, |preflight| {
-        let heading = format!("Running {}", attempt.policy_name);
-        publishers.show(Prompt {
-            heading,
-            lines: vec![format!("“{instruction}”")],
-            is_moving: true,
-            ..Prompt::default()
-        });
+    let intend = |preflight: &Preflight| {
         let has_simulated_camera = launch.cameras.values().any(CameraSetup::is_simulated);
         let warning = if has_simulated_camera {
             ", whose cameras are simulated and cannot see what is really there,"
@@ -117,6 +112,12 @@ pub fn run(station: &Station, options: &RunOptions) -> Result<(RunReport, Result
             ""
         };
         Ok(preflight.intend(start, &format!("follow the policy `{}`{warning}", attempt.policy_name)))
+    };
+    let (mut session, ()) = Session::open_and_prepare(station, session_options, intend, |_| {
+        let heading = format!("Running {}", attempt.policy_name);
+        let lines = vec![format!("“{instruction}”")];
+        publishers.show(Prompt { heading, lines, is_moving: true, ..Prompt::default() });
+        Ok(())
     })?;
     if let Some(input) = &takeover {
         station.operator.note(format!("t takes over and hands back. Meanwhile: {}", input.help()));

@@ -24,6 +24,8 @@ const POLL_PERIOD: Duration = Duration::from_millis(5);
 
 pub(crate) struct BusLock {
     socket: Arc<UnixDatagram>,
+    /// Tells the socket's closing from an empty datagram, which reads the same.
+    closing: Stop,
     listener: Option<JoinHandle<()>>,
 }
 
@@ -45,26 +47,27 @@ impl BusLock {
             }
             socket => Arc::new(socket.map_err(Error::system("cannot lock the bus"))?),
         };
+        let closing = Stop::default();
         let listen = {
-            let (socket, stop) = (socket.clone(), stop.clone());
+            let (socket, stop, closing) = (socket.clone(), stop.clone(), closing.clone());
             move || {
                 loop {
                     match socket.recv(&mut [0]) {
-                        Ok(1) => return stop.request(),
                         Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                        // The lock is being dropped.
-                        _ => return,
+                        _ if closing.is_requested() => return,
+                        _ => return stop.request(),
                     }
                 }
             }
         };
         let listener = thread::Builder::new().name("stop".into()).spawn(listen).expect("a thread can be started");
-        Ok(Self { socket, listener: Some(listener) })
+        Ok(Self { socket, closing, listener: Some(listener) })
     }
 }
 
 impl Drop for BusLock {
     fn drop(&mut self) {
+        self.closing.request();
         if self.socket.shutdown(Shutdown::Read).is_ok() {
             self.listener.take().map(JoinHandle::join);
         }

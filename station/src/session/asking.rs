@@ -90,6 +90,9 @@ impl Session<'_> {
 
     /// Fails unless the operator says yes, if the arm is real.
     pub(crate) fn confirm(&mut self, question: &str) -> Result<()> {
+        if !self.station.must_confirm() {
+            return Ok(());
+        }
         self.stop_keys = None;
         self.station.confirm(question)?;
         self.go_on_after_answer();

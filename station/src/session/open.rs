@@ -134,21 +134,22 @@ impl<'a> Session<'a> {
         options: SessionOptions<'a>,
         intend: impl FnOnce(&Preflight) -> Result<Intent>,
     ) -> Result<Self> {
-        Ok(Self::open_with_files(station, options, intend, |_| Ok(()))?.0)
+        Ok(Self::open_and_prepare(station, options, intend, |_| Ok(()))?.0)
     }
 
-    /// `make_files` is called once the operator has confirmed, and before the motors go on.
-    pub(crate) fn open_with_files<T>(
+    /// `prepare` is called once the operator has confirmed, and before the motors go on.
+    pub(crate) fn open_and_prepare<T>(
         station: &'a Station<'a>,
         options: SessionOptions<'a>,
         intend: impl FnOnce(&Preflight) -> Result<Intent>,
-        make_files: impl FnOnce(Option<&PolicyPool>) -> Result<T>,
+        prepare: impl FnOnce(Option<&PolicyPool>) -> Result<T>,
     ) -> Result<(Self, T)> {
         let SessionOptions { folder, publishers, confirmation, uses_cameras, uses_gripper, .. } = options;
         if let Confirmation::Question(otherwise) = confirmation {
             station.require_confirmer(otherwise)?;
         }
         let rig = Rig::open(station.launch, options.scene, options.pace, &station.stop);
+        let pauses = rig.real_clock().map(PauseDetector::start);
 
         let (policies, Devices { mut cameras, mut arm, envelope }) =
             load_while(&rig, options.policies, options.policy_wrapper, |policies| {
@@ -187,12 +188,20 @@ impl<'a> Session<'a> {
                 None
             }
         };
-        let pauses = rig.real_clock().map(PauseDetector::start);
+        if let Some(pauses) = &pauses {
+            match confirmation {
+                // `--yes` was given before the pause, so it says nothing of the workspace after it.
+                Confirmation::Question(_) if station.is_confirmed => pauses
+                    .check()
+                    .map_err(|fault| Error::Failed(format!("the motors were not turned on, because {fault}")))?,
+                _ => pauses.forget(),
+            }
+        }
         if options.makes_folder {
             folder.make()?;
         }
 
-        let files = make_files(policies.as_ref())?;
+        let prepared = prepare(policies.as_ref())?;
 
         let arm = rig.with_probes(arm, options.arm_probe);
         let cameras = cameras.into_iter().map(|open| (Arc::from(open.name), open.camera)).collect();
@@ -215,7 +224,7 @@ impl<'a> Session<'a> {
             station.operator.note("moving to the start; any key holds the arm".into());
             session.go_to(start, "the start")?;
         }
-        Ok((session, files))
+        Ok((session, prepared))
     }
 }
 

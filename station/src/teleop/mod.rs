@@ -62,7 +62,7 @@ pub struct TeleopReport {
     pub out: PathBuf,
     /// Ticks whose whole period passed first.
     pub missed_ticks: u64,
-    /// Whether a signal or `chanter stop` ended it.
+    /// Whether the arm was stopped at the end, by a key, a signal or `chanter stop`.
     pub stopped: bool,
     /// The fault that ended it.
     pub fault: Option<String>,

@@ -91,8 +91,10 @@ pub struct EpisodeRecorder<'a> {
     console: Option<&'a Console>,
     phase: Phase,
     saving: VecDeque<(Saving, Disposition)>,
-    /// The last episode may still be redone.
-    can_redo: bool,
+    /// What became of the last episode, while it may still be discarded.
+    last_kept: Option<Disposition>,
+    /// The last episode that has reached the disk.
+    last_saved: Option<PathBuf>,
     unusable_in_a_row: usize,
     tally: Tally,
     failure: Result<()>,
@@ -124,7 +126,8 @@ impl<'a> EpisodeRecorder<'a> {
             console: publishers.console.as_ref(),
             phase: Phase::Ready,
             saving: VecDeque::new(),
-            can_redo: false,
+            last_kept: None,
+            last_saved: None,
             unusable_in_a_row: 0,
             tally: Tally { episodes, ..Tally::default() },
             failure: Ok(()),
@@ -214,7 +217,7 @@ impl<'a> EpisodeRecorder<'a> {
             quality: Quality::default(),
             judge: Judge::default(),
         }));
-        self.can_redo = false;
+        self.last_kept = None;
     }
 
     fn record(&mut self, mut tick: TickRecord) -> Result<()> {
@@ -248,7 +251,7 @@ impl<'a> EpisodeRecorder<'a> {
             None => Disposition::Counted,
         };
         self.saving.push_back((episode.recording.finish(&outcome)?, disposition));
-        self.can_redo = disposition == Disposition::Counted;
+        self.last_kept = is_kept.then_some(disposition);
         self.tally.episodes += usize::from(disposition == Disposition::Counted);
         self.tally.dropped_frames += episode.quality.dropped_frames;
         self.trial.layout = self.collection.next_number() as usize;
@@ -273,13 +276,12 @@ impl<'a> EpisodeRecorder<'a> {
     }
 
     fn discard_last(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.can_redo) {
-            return Ok(());
-        }
-        self.tally.episodes -= 1;
+        let Some(last) = self.last_kept.take() else { return Ok(()) };
+        self.tally.episodes -= usize::from(last == Disposition::Counted);
         if let Some((_, disposition)) = self.saving.back_mut() {
             *disposition = Disposition::Discarded;
-        } else if let Some(path) = self.tally.recorded.pop() {
+        } else if let Some(path) = self.last_saved.take() {
+            self.tally.recorded.pop_if(|recorded| *recorded == path);
             self.settle(path, Disposition::Discarded)?;
         }
         Ok(())
@@ -292,6 +294,7 @@ impl<'a> EpisodeRecorder<'a> {
             let path = saving
                 .wait()
                 .inspect_err(|_| self.tally.episodes -= usize::from(disposition == Disposition::Counted))?;
+            self.last_saved = Some(path.clone());
             self.settle(path, disposition)?;
         }
         Ok(())

@@ -51,7 +51,7 @@ pub fn run(station: &Station, pending: PendingStudy, pace: Pace) -> Result<(Stud
         Ok(Intent { start: None, question })
     };
     let open_ledger = |policies: Option<&PolicyPool>| pending.open(launch, policies.expect("the policies are loaded"));
-    let (session, study) = Session::open_with_files(station, options, intend, open_ledger)?;
+    let (session, study) = Session::open_and_prepare(station, options, intend, open_ledger)?;
     let mut operated = OperatorStudy { launch, study, session, takeover };
     let ending = operated.work();
     Ok((operated.study, ending))
