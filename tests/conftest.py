@@ -24,7 +24,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 def pytest_configure(config):
     if not hasattr(config, "workerinput"):
         # Another run may be using the earlier copy, which therefore cannot be written over.
-        os.replace(shutil.copy(TARGET / "checked/chanter", TARGET / f"chanter-{os.getpid()}"), BINARY)
+        shutil.copy(TARGET / "checked/chanter", TARGET / f"chanter-{os.getpid()}").replace(BINARY)
 
 
 @pytest.fixture(autouse=True)

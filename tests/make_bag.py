@@ -1,4 +1,4 @@
-"""Records a software RealSense to the .bag file named, for the seconds given, through librealsense's own binding."""
+"""Records a software RealSense through librealsense's own Python binding. Usage: make_bag.py FILE SECONDS RATE"""
 
 import sys
 import time
@@ -6,7 +6,8 @@ import time
 import numpy as np
 import pyrealsense2 as rs
 
-WIDTH, HEIGHT, FRAMES = 320, 240, 30 * int(sys.argv[2])
+WIDTH, HEIGHT = 320, 240
+SECONDS, RATE = map(int, sys.argv[2:])
 
 
 def add_stream(sensor, kind, pixel_format, bytes_per_pixel, focal):
@@ -23,7 +24,7 @@ def push(sensor, profile, pixels, number):
     frame = rs.software_video_frame()
     frame.bpp = pixels.nbytes // (WIDTH * HEIGHT)
     frame.stride, frame.profile, frame.pixels = WIDTH * frame.bpp, profile, pixels
-    frame.timestamp, frame.domain, frame.frame_number = number * 1000 / 30, rs.timestamp_domain.hardware_clock, number
+    frame.timestamp, frame.domain, frame.frame_number = number * 1000 / RATE, rs.timestamp_domain.hardware_clock, number
     sensor.on_video_frame(frame)
 
 
@@ -38,11 +39,11 @@ for sensor, profile in [(colour_sensor, colour), (depth_sensor, depth)]:
     sensor.open(profile)
     sensor.start(lambda _: None)
 began = time.monotonic()
-for number in range(1, FRAMES + 1):
+for number in range(1, SECONDS * RATE + 1):
     # Red is fixed, and green counts the frames.
     push(colour_sensor, colour, np.full((HEIGHT, WIDTH, 3), (200, number % 256, 20), np.uint8), number)
     push(depth_sensor, depth, np.full((HEIGHT, WIDTH), 1500, np.uint16), number)
-    time.sleep(max(0, began + number / 30 - time.monotonic()))
+    time.sleep(max(0, began + number / RATE - time.monotonic()))
 for sensor in (colour_sensor, depth_sensor):
     sensor.stop()
     sensor.close()

@@ -45,8 +45,9 @@ def test_a_signal_holds(wiretap, rising, stop):
     assert_held(wiretap)
 
 
-def test_sigkill_leaves_a_target_within_the_lead_and_frees_the_bus(wiretap, rising):
-    rising.kill()
+@pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGABRT])
+def test_a_kill_or_a_crash_leaves_a_target_within_the_lead_and_frees_the_bus(wiretap, rising, end):
+    rising.send_signal(end)
     rising.wait()
     killed = wiretap.measured()
     assert_left_up(wiretap)

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -20,10 +21,12 @@ LIBRARY = {"LD_LIBRARY_PATH": str(SYSTEM / "realsense/lib")}
 LINKED = {"binary": FULL_BINARY, "env": LIBRARY}
 
 
-def record_bag(folder, seconds):
+def record_bag(folder, seconds, rate=30):
     path = folder / f"{seconds} seconds.bag"
     subprocess.run(
-        [sys.executable, ROOT / "tests/make_bag.py", path, str(seconds)], env=os.environ | LIBRARY, check=True
+        [sys.executable, ROOT / "tests/make_bag.py", path, str(seconds), str(rate)],
+        env=os.environ | LIBRARY,
+        check=True,
     )
     return path
 
@@ -127,3 +130,9 @@ def test_a_run_on_real_cameras_that_was_stopped_is_no_demonstration(lab, wiretap
     assert (episode["ending"], episode["usable"]) == ("stopped", False)
     assert "--stopped" in chanter("episodes", "export", "out", "dataset", status=2).stderr
     assert not Path("dataset").exists()
+
+
+def test_doctor_fails_a_camera_whose_frames_come_too_slowly(tmp_path):
+    slow = rig(f"bag:{record_bag(tmp_path, 5, rate=6)}")
+    shown = chanter("doctor", "expert.toml", *slow, status=1, **LINKED).stdout
+    assert re.search(r"FAIL.*side.* at [4-8] fps", shown), shown

@@ -101,6 +101,15 @@ def test_a_frozen_observer_is_a_fault_and_loses_no_tick(wiretap, start):
     assert wiretap.targets() == held
 
 
+def test_the_servo_keeps_time_by_the_clock_that_counts_a_suspend(wiretap, start):
+    process = start(*RUN, *wiretap.bus)
+    wiretap.wait_until_moving()
+    (servo,) = threads_named(process, "servo")
+    # The first argument of the call in which it sleeps is the clock.
+    sleeps_on = [hex(time.CLOCK_BOOTTIME)]
+    wait_for(lambda: Path(f"/proc/{servo}/syscall").read_text().split()[1:2] == sleeps_on, "a sleep on that clock")
+
+
 def assert_a_pause_ends_the_motion(wiretap, process):
     process.send_signal(signal.SIGSTOP)
     time.sleep(1.1)

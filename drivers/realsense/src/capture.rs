@@ -91,8 +91,12 @@ impl Starting {
 
     /// Waits for the first settled frame.
     pub fn wait(self, stop: &Stop) -> Result<(RealSense, Description), CameraError> {
+        self.wait_for(START_LIMIT, stop)
+    }
+
+    fn wait_for(self, limit: Duration, stop: &Stop) -> Result<(RealSense, Description), CameraError> {
         let (began, mut last) = (Instant::now(), "it did not respond".to_owned());
-        while began.elapsed() < START_LIMIT && !stop.is_requested() {
+        while began.elapsed() < limit && !stop.is_requested() {
             match self.stopper.events.recv_timeout(Duration::from_millis(20)) {
                 Ok(CaptureEvent::Streaming(description, first)) => {
                     if description.is_on_usb2() {
@@ -258,6 +262,43 @@ mod tests {
         // The first two frames after each opening never show.
         assert!(seen.ends_with(&[7]) && seen.iter().all(|number| [2, 7].contains(number)), "{seen:?}");
         drop(camera);
+    }
+
+    #[test]
+    fn a_camera_that_never_starts_is_given_up() {
+        let (starting, _) = start(&[0; 100]);
+        let error = starting.wait_for(Duration::from_millis(100), &Stop::default()).err().unwrap();
+        assert!(error.to_string().starts_with("no frames after"), "{error}");
+    }
+
+    #[test]
+    fn a_library_that_hangs_while_closing_is_left_behind() {
+        struct Unclosable(Sender<()>);
+
+        impl Source for Unclosable {
+            fn open(&mut self) -> Result<(Box<dyn Stream>, Description), CameraError> {
+                Err(CameraError::Passing("it is busy".into()))
+            }
+
+            fn settling_frames(&self) -> usize {
+                0
+            }
+
+            fn reset(&mut self) {}
+        }
+
+        impl Drop for Unclosable {
+            fn drop(&mut self) {
+                self.0.send(()).unwrap();
+                loop {
+                    thread::park();
+                }
+            }
+        }
+
+        let (closing, has_begun_closing) = channel::unbounded();
+        drop(Starting::spawn("test", MonotonicClock::start(), FrameSender::default(), || Ok(Unclosable(closing))));
+        assert_eq!(has_begun_closing.recv(), Ok(()));
     }
 
     #[test]

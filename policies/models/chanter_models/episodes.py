@@ -83,7 +83,7 @@ def load_episodes(folder: Path, cameras: list[str] | None, shrink: Shrink) -> Da
 
 
 def read_episode(path: Path, dataset: Dataset, shrink: Shrink) -> list[Episode]:
-    """A recording gives several if the arm glided in it. The first gives `dataset` its rate, and its cameras if it has none."""
+    """A glide splits a recording into several. The first gives `dataset` its rate, and its cameras if it has none."""
     with path.open("rb") as file:
         try:
             reader = make_reader(file, decoder_factories=[DECODER])

@@ -5,6 +5,7 @@
 //! it, so no job can leave one out.
 
 mod asking;
+mod confirmation;
 mod keys;
 mod motion;
 mod moves;
@@ -21,11 +22,12 @@ use crate::policy::PolicyPool;
 use crate::rig::Rig;
 use crate::{Publishers, Result, RunFolder, Station};
 use asking::Go;
+pub(crate) use confirmation::Confirmation;
 pub use motion::{Driver, MotionOptions, MotionResult};
 pub(crate) use motion::{EpisodeOptions, Scoring};
 pub(crate) use moves::{ARRIVED, plan};
-pub(crate) use open::{Confirmation, Policies, YES_ADVICE, in_degrees};
 pub use open::{Intent, Preflight, SessionOptions};
+pub(crate) use open::{Policies, YES_ADVICE, in_degrees};
 use pause::PauseDetector;
 pub(crate) use recorder::{MotionRecorder, header};
 

@@ -7,15 +7,13 @@ use std::thread;
 
 use chanter_drivers::piper::Piper;
 use chanter_episodes::Header;
-use chanter_runtime::{Controller, Envelope, Guard, JointState, Observation, TickRecord, priority};
+use chanter_runtime::{Controller, Envelope, Guard, JointState, priority};
 use chanter_sim::Scene;
 
-use super::keys::watch_stop_keys;
-use super::{PauseDetector, Session, asking, header, plan};
-use crate::operator::{Action, Prompt};
+use super::{Confirmation, PauseDetector, Session, header, plan};
 use crate::policy::{PolicyPool, PolicyWrapper, ThreadedPool};
 use crate::rig::{ArmProbe, OpenCamera, Pace, Rig};
-use crate::{Error, Publishers, Result, RunFolder, Station};
+use crate::{Publishers, Result, RunFolder, Station};
 
 pub(crate) const YES_ADVICE: &str = "Pass --yes to move a real arm without being asked";
 
@@ -26,15 +24,6 @@ pub(crate) enum Policies {
     Load(Range<usize>),
     /// Those that an earlier session on a virtual clock has loaded.
     Reuse(Box<PolicyPool>),
-}
-
-/// How the operator confirms.
-#[derive(Clone, Copy)]
-pub(crate) enum Confirmation {
-    /// By yes or no, unless the arm is simulated or `--yes` was given. The text says what to do without an operator.
-    Question(&'static str),
-    /// By a key, in the terminal or on the console, whatever the flags.
-    Prompt,
 }
 
 /// What a session needs beside the arm.
@@ -177,30 +166,13 @@ impl<'a> Session<'a> {
         header.context.executor = Some(executor.into());
 
         // From here on nothing is logged, since a stuck terminal would put the first move off to a later moment.
-        let stop_keys = match confirmation {
-            Confirmation::Question(_) => {
-                station.confirm(&question)?;
-                watch_stop_keys(station, &rig, &station.stop)
-            }
-            // Another prompt comes before the first move.
-            Confirmation::Prompt => {
-                confirm_by_prompt(station, publishers, &rig, &mut cameras, pose, question)?;
-                None
-            }
-        };
+        let stop_keys = confirmation.obtain(station, publishers, &rig, &mut cameras, pose, question)?;
         if let Some(pauses) = &pauses {
-            match confirmation {
-                // `--yes` was given before the pause, so it says nothing of the workspace after it.
-                Confirmation::Question(_) if station.is_confirmed => pauses
-                    .check()
-                    .map_err(|fault| Error::Failed(format!("the motors were not turned on, because {fault}")))?,
-                _ => pauses.forget(),
-            }
+            confirmation.check_pauses(station, pauses)?;
         }
         if options.makes_folder {
             folder.make()?;
         }
-
         let prepared = prepare(policies.as_ref())?;
 
         let arm = rig.with_probes(arm, options.arm_probe);
@@ -263,27 +235,6 @@ fn check_pose(rig: &Rig, arm: &mut Piper, envelope: &Envelope) -> Result<JointSt
     rig.mirror(health.measured);
     let held = health.problem.map_or_else(|| Guard::first_command(envelope, &health.measured), Err);
     Ok(*held.map_err(|fault| rig.arm_error(fault))?.target())
-}
-
-fn confirm_by_prompt(
-    station: &Station,
-    publishers: &Publishers,
-    rig: &Rig,
-    cameras: &mut [OpenCamera],
-    pose: JointState,
-    question: String,
-) -> Result<()> {
-    let actions = vec![Action::new('y', "Yes, turn the motors on"), Action::new('q', "Quit")];
-    let prompt = Prompt { heading: "Check the arm".into(), lines: vec![question], actions, ..Prompt::default() };
-    let look = || {
-        let now = rig.clock().now();
-        let frames = cameras.iter_mut().map(|open| open.camera.newest(now)).collect();
-        Ok(TickRecord::at_rest(now, Observation { tick: 0, measured: pose, frames }, pose))
-    };
-    match asking::choose(station, publishers, &prompt, look)?.key {
-        'y' => Ok(()),
-        _ => Err(Error::Stopped("not confirmed, so nothing was done")),
-    }
 }
 
 /// For the operator to compare with the arm: some have been seen to read wrong angles after power-up.
