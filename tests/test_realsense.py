@@ -115,7 +115,7 @@ def test_an_operators_study_on_real_cameras_runs_no_simulator_and_an_unscored_tr
     (trial,) = [line for line in ledger("out") if line["event"] == "trial"]
     episode = Episode(Path("out", trial["episode"]))
     assert trial["success"] and len(episode.topics["/camera/wrist/sensor"]) == len(episode.states) >= 10
-    assert "kind" not in json.loads(episode.metadata["chanter.episode"]["context"])["task"]["settings"]
+    assert json.loads(episode.metadata["chanter.episode"]["context"])["task"] == {"name": "wipe", "settings": None}
     listed = result("episodes", "list", "out", "--unblind")["episodes"]
     assert [episode["usable"] for episode in listed] == [True, False]
 
