@@ -28,6 +28,12 @@ SMALL = {
 SCRIPTED = SMALL | {"teleop.device": "scripted"}
 
 
+def release_wheel():
+    """`tests/run --all` builds it."""
+    (wheel,) = TARGET.glob("dist/*.whl")
+    return wheel
+
+
 def chanter(*arguments, status=0, env=None, binary=BINARY):
     command = [binary, *map(str, arguments)]
     done = subprocess.run(
