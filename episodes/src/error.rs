@@ -11,6 +11,9 @@ pub enum Error {
     /// The machine's: a disk or a program.
     #[error("{0}")]
     Machine(String),
+    /// ffmpeg ran, and did not encode every frame. Another codec may work.
+    #[error("{evidence}. {advice}")]
+    Encoder { evidence: String, advice: &'static str },
 }
 
 impl Error {

@@ -24,31 +24,33 @@ pub struct Video {
     log: File,
     path: PathBuf,
     frames: u64,
+    /// What to do if encoding fails.
+    advice: &'static str,
 }
 
 impl Video {
     /// From JPEG images, with LeRobot's settings: a key frame at every second frame makes any one quick to read.
     pub(crate) fn for_training(path: &Path, codec: Codec) -> Result<Self, Error> {
-        let encoder: &[_] = match codec {
-            Codec::Av1 => &["-c:v", "libsvtav1", "-preset", "12"],
-            Codec::H264 => &["-c:v", "libx264"],
+        let (encoder, advice): (&[_], _) = match codec {
+            Codec::Av1 => (&["-c:v", "libsvtav1", "-preset", "12"], "Check the disk, or use --codec h264 or --images"),
+            Codec::H264 => (&["-c:v", "libx264"], "Check the disk and that ffmpeg has libx264, or use --images"),
         };
-        Self::start(path, &["-f", "image2pipe", "-c:v", "mjpeg"], &[encoder, &["-g", "2", "-crf", "30"]].concat())
+        let output = [encoder, &["-g", "2", "-crf", "30"]].concat();
+        Self::start(path, &["-f", "image2pipe", "-c:v", "mjpeg"], &output, advice)
     }
 
     /// From RGB pixels, for any player. The sizes must be even.
     pub fn for_watching(path: &Path, width: u32, height: u32) -> Result<Self, Error> {
         let input = ["-f", "rawvideo", "-pixel_format", "rgb24", "-video_size", &format!("{width}x{height}")];
-        Self::start(path, &input, &["-c:v", "libx264", "-preset", "veryfast", "-crf", "20", "-movflags", "+faststart"])
+        let output = ["-c:v", "libx264", "-preset", "veryfast", "-crf", "20", "-movflags", "+faststart"];
+        Self::start(path, &input, &output, "Check the disk, and that ffmpeg has libx264")
     }
 
-    fn start(path: &Path, input: &[&str], output: &[&str]) -> Result<Self, Error> {
+    fn start(path: &Path, input: &[&str], output: &[&str], advice: &'static str) -> Result<Self, Error> {
         let spawn = || {
             let log = tempfile::tempfile()?;
             let mut command = Command::new("ffmpeg");
-            command
-                .args(["-v", "error", "-xerror", "-n", "-progress", "pipe:2", "-stats_period", "3600"])
-                .env("SVT_LOG", "1");
+            command.args(["-v", "error", "-xerror", "-n", "-progress", "pipe:2"]).env("SVT_LOG", "1");
             command.args(input).args(["-framerate", &TICK_HZ.to_string(), "-i", "pipe:0"]).args(output);
             // JPEG's range is full. Newer ffmpegs would keep that, and readers take video's to be limited.
             command.args(["-vf", "scale=out_range=limited", "-color_range", "tv"]);
@@ -59,7 +61,7 @@ impl Video {
         let (ffmpeg, log) = spawn().map_err(|error| {
             Error::Machine(format!("cannot run ffmpeg: {error}. Install it (`sudo apt install ffmpeg`); a dataset can also do without, with --images"))
         })?;
-        Ok(Self { ffmpeg, log, path: path.into(), frames: 0 })
+        Ok(Self { ffmpeg, log, path: path.into(), frames: 0, advice })
     }
 
     pub fn push(&mut self, frame: &[u8]) -> Result<(), Error> {
@@ -83,13 +85,14 @@ impl Video {
         }
         let said: Vec<_> =
             log.lines().filter(|line| line.split('=').next().is_some_and(|key| key.contains(' '))).take(4).collect();
-        Err(Error::Machine(format!(
-            "ffmpeg encoded {} of {} frames of {}: {}. Check the disk; for a dataset, try --codec h264 or --images",
+        let evidence = format!(
+            "ffmpeg failed on {} after {} of {} frames: {}",
+            self.path.file_name().unwrap_or_default().display(),
             encoded.unwrap_or(0),
             self.frames,
-            self.path.file_name().unwrap_or_default().display(),
             said.join("; ")
-        )))
+        );
+        Err(Error::Encoder { evidence, advice: self.advice })
     }
 }
 

@@ -64,6 +64,11 @@ impl Plan {
         Self { cameras, layout, sources: Vec::new() }
     }
 
+    /// `None` keeps the JPEG images in the tables.
+    pub fn set_codec(&mut self, codec: Option<Codec>) {
+        self.layout.codec = codec;
+    }
+
     pub fn episodes(&self) -> usize {
         self.sources.len()
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use chanter_episodes::Codec;
-use chanter_station::episodes::{ExportOptions, Exported, Scores, export};
+use chanter_station::episodes::{ExportOptions, Exported, FrameStorage, Scores, export};
 
 use crate::flags::choice;
 use crate::output::Output;
@@ -23,9 +23,9 @@ pub struct Arguments {
     #[arg(long, value_delimiter = ',', value_name = "NAME[=NEW]")]
     cameras: Vec<String>,
 
-    /// av1, as LeRobot uses, or h264
-    #[arg(long, default_value = "av1", value_parser = |text: &str| choice(text, &[Codec::Av1, Codec::H264]))]
-    codec: Codec,
+    /// av1 or h264 [default: av1, as LeRobot uses, or h264 if ffmpeg's AV1 encoder is absent or fails]
+    #[arg(long, value_parser = |text: &str| choice(text, &[Codec::Av1, Codec::H264]))]
+    codec: Option<Codec>,
 
     /// Keep the recorded JPEG images in the tables. It is larger, and needs no ffmpeg
     #[arg(long, conflicts_with = "codec")]
@@ -45,17 +45,22 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, scores: &Scores, output: Output) -> Result<()> {
+    let frames = match arguments.codec {
+        Some(codec) => FrameStorage::Video(codec),
+        None if arguments.images => FrameStorage::Images,
+        None => FrameStorage::AnyVideo,
+    };
     let options = ExportOptions {
         folder: &arguments.folder,
         dataset: &arguments.dataset,
         cameras: &arguments.cameras,
-        codec: (!arguments.images).then_some(arguments.codec),
+        frames,
         failures: arguments.failures,
         stopped: arguments.stopped,
         mixed: arguments.mixed,
     };
     let exported = export(&options, scores, terminal::operator(), &signals::end_tidily()?)?;
-    let Exported { dataset, episodes, frames, held_frames, left_out } = &exported;
+    let Exported { dataset, episodes, frames, held_frames, left_out, .. } = &exported;
     let mut text =
         format!("wrote {episodes} episodes, {frames} frames, to {}; left out {}", dataset.display(), left_out.len());
     if *held_frames > 0 {

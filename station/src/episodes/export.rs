@@ -19,14 +19,35 @@ pub struct ExportOptions<'a> {
     pub dataset: &'a Path,
     /// Each is `NAME` or `NAME=NEW`. With none, all cameras are exported under their own names.
     pub cameras: &'a [String],
-    /// `None` keeps the JPEG images in the tables.
-    pub codec: Option<Codec>,
+    /// How the cameras' frames are stored.
+    pub frames: FrameStorage,
     /// Also export failures.
     pub failures: bool,
     /// Also export episodes that a stop ended, if nothing else is wrong with them.
     pub stopped: bool,
     /// Allow simulated, emulated and real rigs in one dataset.
     pub mixed: bool,
+}
+
+/// How a dataset stores its cameras' frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FrameStorage {
+    /// As AV1, which LeRobot uses. Many builds of ffmpeg lack that encoder or have a broken one, and then as H.264.
+    AnyVideo,
+    /// With this codec, or not at all.
+    Video(Codec),
+    /// As the recorded JPEG images, in the tables.
+    Images,
+}
+
+impl FrameStorage {
+    fn first_codec(self) -> Option<Codec> {
+        match self {
+            Self::AnyVideo => Some(Codec::Av1),
+            Self::Video(codec) => Some(codec),
+            Self::Images => None,
+        }
+    }
 }
 
 /// A dataset that has been written.
@@ -38,6 +59,8 @@ pub struct Exported {
     pub episodes: usize,
     /// Its rows.
     pub frames: u64,
+    /// Its videos' codec, or `None` if it has images.
+    pub codec: Option<Codec>,
     /// Ticks of the exported episodes that were cut out, because the arm was held or gliding.
     pub held_frames: u64,
     /// The episodes that are not in it.
@@ -119,6 +142,7 @@ impl Rigs {
 pub fn export(options: &ExportOptions, scores: &Scores, operator: &dyn Operator, stop: &Stop) -> Result<Exported> {
     let ExportOptions { folder, dataset, .. } = *options;
     RunFolder::choose(Some(dataset), folder)?;
+    let mut codec = options.frames.first_codec();
     let mut plan = None;
     let mut rigs = Rigs::default();
     let mut left_out = Vec::new();
@@ -139,12 +163,12 @@ pub fn export(options: &ExportOptions, scores: &Scores, operator: &dyn Operator,
         }
         let plan = match &mut plan {
             Some(plan) => plan,
-            None => plan.insert(Plan::new(options.camera_names(&info)?, options.codec)),
+            None => plan.insert(Plan::new(options.camera_names(&info)?, codec)),
         };
         plan.add(&info, &name_within(folder, &path))?;
         recorded_frames += info.quality.frames;
     }
-    let Some(plan) = plan else {
+    let Some(mut plan) = plan else {
         return Err(Error::input(format!(
             "{} has no episode to export; {} were left out. Record some with `chanter teleop`",
             folder.display(),
@@ -152,6 +176,31 @@ pub fn export(options: &ExportOptions, scores: &Scores, operator: &dyn Operator,
         )));
     };
 
+    match write(&plan, dataset, operator, stop) {
+        // Some encoders fail only on their last frames or on one size of image, so a short trial would not tell.
+        Err(Error::Episodes(chanter_episodes::Error::Encoder { evidence, .. }))
+            if options.frames == FrameStorage::AnyVideo =>
+        {
+            tracing::warn!("starting again with H.264, which LeRobot also reads, because AV1 did not work: {evidence}");
+            codec = Some(Codec::H264);
+            plan.set_codec(codec);
+            write(&plan, dataset, operator, stop)?;
+        }
+        written => written?,
+    }
+    let frames = plan.frames();
+    Ok(Exported {
+        dataset: dataset.into(),
+        episodes: plan.episodes(),
+        frames,
+        codec,
+        held_frames: recorded_frames - frames,
+        left_out,
+    })
+}
+
+/// Shows its progress, and ends early on a stop.
+fn write(plan: &Plan, dataset: &Path, operator: &dyn Operator, stop: &Stop) -> Result<()> {
     let frames = plan.frames();
     let mut done = 0;
     let written = plan.export(dataset, || {
@@ -163,12 +212,5 @@ pub fn export(options: &ExportOptions, scores: &Scores, operator: &dyn Operator,
     if written.is_err() && stop.is_requested() {
         return Err(Error::Stopped("stopped; no dataset was written"));
     }
-    written?;
-    Ok(Exported {
-        dataset: dataset.into(),
-        episodes: plan.episodes(),
-        frames,
-        held_frames: recorded_frames - frames,
-        left_out,
-    })
+    Ok(written?)
 }

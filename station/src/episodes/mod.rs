@@ -6,7 +6,7 @@ mod replay;
 mod rerun;
 mod scores;
 
-pub use export::{ExportOptions, Exported, LeftOut, export};
+pub use export::{ExportOptions, Exported, FrameStorage, LeftOut, export};
 pub use goal::{live_views, recorded_views};
 pub use replay::{Replay, ReplayResult};
 pub use rerun::{Rerun, rerun};
