@@ -1,9 +1,9 @@
 //! Installs ONNX Runtime and NVIDIA's libraries from their wheels. pip does the downloading, so the user's
 //! mirrors and proxies apply.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use crate::LoadError;
 
@@ -18,6 +18,8 @@ const CUDA_WHEELS: [&str; 5] = [
 ];
 /// The provider links TensorRT 10 and cannot load 11.
 pub(super) const TENSORRT_VERSION: &str = "10.16.1.11";
+
+const NO_PIP: &str = "there is no `python3` that has pip or venv. Install one with `sudo apt install python3-venv`";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LibrarySet {
@@ -46,8 +48,9 @@ fn data_folder(name: &str) -> Result<PathBuf, LoadError> {
 pub fn install(set: LibrarySet) -> Result<PathBuf, LoadError> {
     let runtime = format!("onnxruntime{}=={RUNTIME_VERSION}", if set == LibrarySet::Gpu { "-gpu" } else { "" });
     let others = if set == LibrarySet::Gpu { &CUDA_WHEELS[..] } else { &[] };
-    // Only the C libraries are used, so the wheels need not be for the Python that runs pip.
-    let any_python = ["--only-binary=:all:", "--python-version=3.12", &runtime];
+    // Only the C libraries are used, so the wheels need not be for the Python that runs pip. An old pip, such as
+    // Ubuntu 22.04's, compares their least version with that Python in spite of `--python-version`.
+    let any_python = ["--only-binary=:all:", "--python-version=3.12", "--ignore-requires-python", &runtime];
     pip_install(&runtime, &[&any_python, others].concat(), set.folder()?)
 }
 
@@ -65,15 +68,18 @@ fn pip_install(what: &str, arguments: &[&str], folder: PathBuf) -> Result<PathBu
     tracing::info!("installing {what} into {}", folder.display());
     let install = |parent: &Path| -> Result<(), Box<dyn std::error::Error>> {
         fs::create_dir_all(parent)?;
-        let aside = tempfile::Builder::new().prefix("partial-").tempdir_in(parent)?;
-        let mut pip = Command::new("python3");
-        pip.args(["-m", "pip", "install", "--quiet", "--no-deps", "--no-compile", "--no-input", "--target"]);
-        let output =
-            pip.arg(aside.path()).args(arguments).output().map_err(|error| format!("cannot run python3: {error}"))?;
+        let partial_folder = || tempfile::Builder::new().prefix("partial-").tempdir_in(parent);
+        let aside = partial_folder()?;
+        let scratch = partial_folder()?;
+        let python = python_with_pip(scratch.path()).ok_or(NO_PIP)?;
+        let mut pip = Command::new(python);
+        pip.args(["-m", "pip", "install", "--quiet", "--no-deps", "--no-compile", "--no-input", "--no-user"]);
+        let output = pip.arg("--target").arg(aside.path()).args(arguments).output()?;
         if !output.status.success() {
             let complaint = String::from_utf8_lossy(&output.stderr);
             let lines: Vec<_> = complaint.trim().lines().collect();
-            return Err(format!("pip said:\n{}\n", lines[lines.len().saturating_sub(6)..].join("\n")).into());
+            let last_lines = lines[lines.len().saturating_sub(6)..].join("\n");
+            return Err(format!("pip said:\n{last_lines}\nCheck that pip reaches its index").into());
         }
         match fs::rename(aside.path(), &folder) {
             // Another Chanter finished first.
@@ -83,8 +89,23 @@ fn pip_install(what: &str, arguments: &[&str], folder: PathBuf) -> Result<PathBu
     };
     match install(folder.parent().expect("the folder is inside the data folder")) {
         Ok(()) => Ok(folder),
-        Err(error) => Err(LoadError::Machine(format!(
-            "could not install {what}: {error}\nCheck that `python3 -m pip` works and reaches its index, then run `chanter setup` again"
-        ))),
+        Err(error) => {
+            Err(LoadError::Machine(format!("could not install {what}: {error}. Then run `chanter setup` again")))
+        }
     }
+}
+
+/// Prefers the Python of the environment that Chanter was installed in, which need not be on the PATH. If neither
+/// that nor the PATH's has pip, as with uv or a stock Ubuntu, it makes an environment that does in `scratch`.
+fn python_with_pip(scratch: &Path) -> Option<PathBuf> {
+    let beside_chanter = env::current_exe().map(|chanter| chanter.with_file_name("python3"));
+    let pythons: Vec<PathBuf> = beside_chanter.into_iter().chain(["python3".into()]).collect();
+    let succeeds = |command: &mut Command| command.output().is_ok_and(|output| output.status.success());
+    if let Some(python) = pythons.iter().find(|python| succeeds(Command::new(python).args(["-m", "pip", "--version"])))
+    {
+        return Some(python.clone());
+    }
+    let is_made =
+        pythons.iter().any(|python| succeeds(Command::new(python).args(["-m", "venv", "--clear"]).arg(scratch)));
+    is_made.then(|| scratch.join("bin/python3"))
 }
