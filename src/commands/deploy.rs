@@ -11,6 +11,13 @@ use serde_json::json;
 use crate::flags::LaunchArguments;
 use crate::output::Output;
 
+/// The librealsense in the wheel opens a camera's USB device itself, which only root may do without this rule.
+const REALSENSE_RULE: &str = r#"# RealSense D415, D435, D435i, D405 and D455, for the members of plugdev.
+SUBSYSTEM=="usb", ATTR{idVendor}=="8086", ATTR{idProduct}=="0ad3|0b07|0b3a|0b5b|0b5c", GROUP="plugdev", MODE="0660"
+"#;
+/// Those that may open serial adapters and leaders, RealSense cameras, and webcams.
+const DEVICE_GROUPS: &str = "dialout,plugdev,video";
+
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -60,6 +67,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     );
     let files = [
         ("/etc/udev/rules.d", format!("90-chanter-{}.rules", arguments.adapter_name), rule),
+        ("/etc/udev/rules.d", "89-chanter-realsense.rules".into(), REALSENSE_RULE.into()),
         ("/etc/security/limits.d", format!("chanter-{}.conf", user.replace('.', "_")), limits),
         ("/etc/systemd/system", format!("chanter-{}.service", arguments.adapter_name), unit(launch, user, &bus)?),
     ];
@@ -71,9 +79,12 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
         text += &format!("    sudo cp '{}' {destination}/\n", path.display().to_string().replace('\'', r"'\''"));
         written.push(json!({"path": path, "destination": destination}));
     }
+    text += &format!("    sudo usermod --append --groups {DEVICE_GROUPS} {user}\n");
     text += "    sudo udevadm control --reload && sudo systemctl daemon-reload\n\n";
-    text +=
-        &format!("Then plug the adapter in again, log in again, and set bus = \"{bus}\" in {}.", launch.path.display());
+    text += &format!(
+        "Then plug the adapter and the cameras in again, log in again, and set bus = \"{bus}\" in {}.",
+        launch.path.display()
+    );
     output.print(&json!({"files": written, "bus": bus}), text)
 }
 
