@@ -12,24 +12,36 @@ from harness import ROOT, TARGET, VECTORS, VLA_VECTORS, infer, sets
 from test_dila import codec, save_dila_checkpoint
 
 MANIFESTS = [ROOT / "Cargo.toml", *ROOT.glob("*/Cargo.toml"), *ROOT.glob("drivers/*/Cargo.toml")]
+OWN_CRATES = [tomllib.loads(path.read_text())["package"]["name"] for path in MANIFESTS]
+# The profile is the one that has been built. Our own crates are compiled again, and optimising them takes minutes.
+QUICK = ["--profile=checked", *(f"--config=profile.checked.package.{name}.opt-level=0" for name in OWN_CRATES)]
+# Cargo reuses what is in the shared build folder, so this proves that the commit builds only in a clean clone.
+SHARED_BUILD = {"CARGO_TARGET_DIR": str(TARGET), "RUSTC_WORKSPACE_WRAPPER": ""}
+
+
+def run_the_demo_in_an_empty_folder(binary):
+    Path("empty").mkdir()
+    for arguments in (["init"], ["trials", "demo.toml", *sets({"trials.layouts": 1, "tasks.reach.seconds": 1})]):
+        done = subprocess.run([binary, *arguments], cwd="empty", check=True, capture_output=True, text=True)
+    assert "5 simulated trials" in done.stdout
+    assert len(list(Path("empty").glob("runs/*/episodes/*.mcap"))) == 5
 
 
 @pytest.mark.all
-def test_the_committed_project_installs_and_runs_its_demo_in_an_empty_folder(tmp_path):
-    # Cargo reuses what is in the shared build folder, so this proves that the commit builds only in a clean clone.
-    install = ["cargo", "install", "--locked", "--git", ROOT.as_uri(), "--root", tmp_path, "--target-dir", TARGET]
-    # The profile is the one that has been built. Our own crates are compiled again, and optimising them takes minutes.
-    own = [tomllib.loads(path.read_text())["package"]["name"] for path in MANIFESTS]
-    quick = ["--profile=checked", *(f"--config=profile.checked.package.{name}.opt-level=0" for name in own)]
-    subprocess.run([*install, *quick, "chanter"], check=True, env=os.environ | {"RUSTC_WORKSPACE_WRAPPER": ""})
+def test_cargo_installs_the_committed_project(tmp_path):
+    install = ["cargo", "install", "--locked", "--git", ROOT.as_uri(), "--root", tmp_path, *QUICK, "chanter"]
+    subprocess.run(install, check=True, env=os.environ | SHARED_BUILD)
+    run_the_demo_in_an_empty_folder(tmp_path / "bin/chanter")
 
-    Path("empty").mkdir()
-    for arguments in (["init"], ["trials", "demo.toml", *sets({"trials.layouts": 1, "tasks.reach.seconds": 1})]):
-        done = subprocess.run(
-            [tmp_path / "bin/chanter", *arguments], cwd="empty", check=True, capture_output=True, text=True
-        )
-    assert "5 simulated trials" in done.stdout
-    assert len(list(Path("empty").glob("runs/*/episodes/*.mcap"))) == 5
+
+@pytest.mark.all
+def test_pip_installs_the_committed_project_from_a_git_url_with_no_other_package(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "fresh"], check=True)
+    env = os.environ | SHARED_BUILD | {"MATURIN_PEP517_ARGS": " ".join(QUICK)}
+    subprocess.run(["fresh/bin/pip", "install", f"git+{ROOT.as_uri()}"], check=True, env=env)
+    listed = json.loads(subprocess.check_output(["fresh/bin/pip", "list", "--format=json"]))
+    assert {package["name"] for package in listed} - {"pip", "setuptools"} == {"chanter"}
+    run_the_demo_in_an_empty_folder(tmp_path / "fresh/bin/chanter")
 
 
 @pytest.mark.all
