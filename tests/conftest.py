@@ -28,9 +28,10 @@ def pytest_configure(config):
 
 
 @pytest.fixture(autouse=True)
-def scratch_folder(tmp_path, monkeypatch):
+def scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
     """Every test starts in an empty folder with the example launch files."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     chanter("init")
 
 
@@ -73,9 +74,9 @@ def start():
 
 
 @pytest.fixture
-def emulator(start):
-    """A running `chanter emulate`, with its terminal as `path`."""
-    process = start("emulate")
+def emulator(start, request):
+    """A running `chanter emulate`, with its terminal as `path`. An indirect parameter gives it flags."""
+    process = start("emulate", *getattr(request, "param", ()))
     process.path = process.stdout.readline().strip()
     return process
 

@@ -1,6 +1,7 @@
 """`chanter arm`."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -81,11 +82,25 @@ def test_commissioning_measures_the_lag_that_the_arm_has(lag_ms):
     # Feedback is between 5 and 10 ms old when it is used.
     assert report["lag_ms"] == pytest.approx([lag_ms + 7.5] * 6, abs=6)
     assert report["without_commands"]["off_target_deg"] < 0.2
+    assert report["passed"] and [criterion["passed"] for criterion in report["criteria"]] == [True] * 10
 
 
 def test_commissioning_fails_an_arm_that_is_slower_than_configured():
     report = result("arm", "commission", "demo.toml", *sets({"sim.lag_ms": 140, "limits.lag_ms": 80}), status=1)
     assert "limits.lag_ms (80); set that to 180" in report["problems"][0]
+    assert (
+        not report["passed"] and [criterion["passed"] for criterion in report["criteria"]] == [False] * 6 + [True] * 4
+    )
+
+
+def test_commissioning_shows_each_measurement_beside_its_limit_and_then_the_verdict():
+    *rows, verdict = chanter("arm", "commission", "demo.toml").stdout.splitlines()[1:]
+    assert re.fullmatch(r"joint 1: lag +\d+ ms +150 ms +pass *", rows[0]) and verdict.startswith("PASS")
+    assert re.fullmatch(r"without commands: drift +0\.\d\d degrees +0\.20 degrees +pass *", rows[-1])
+
+    slow = chanter("arm", "commission", "demo.toml", "--set", "limits.lag_ms=40", status=1)
+    *rows, verdict = slow.stdout.splitlines()[1:]
+    assert [row.split()[-1] for row in rows] == ["FAIL"] * 6 + ["pass"] * 4 and verdict.startswith("FAIL")
 
 
 @pytest.mark.all
@@ -106,6 +121,7 @@ def test_a_faulty_gripper_stops_a_run_but_not_parking(wiretap):
     unfold(wiretap)
     wiretap.tamper = lambda line: line[:17] + b"42" + line[19:] if line.startswith(b"t2A8") else line
     assert "chanter arm park" in chanter("run", "expert.toml", "--yes", *wiretap.bus, status=1).stderr
+    assert "gripper" in result("arm", "status", *wiretap.bus)["problem"]
     before = len(wiretap.sent)
     assert result("arm", "park", "--yes", *wiretap.bus)["moved"]
     assert 0x159 not in {id for id, _ in wiretap.sent[before:]}

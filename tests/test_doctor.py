@@ -17,7 +17,18 @@ def details(report, status):
 def test_a_sound_rig_passes_and_nothing_moves(wiretap):
     report = result("doctor", "demo.toml", "--snapshots", "seen", *wiretap.bus)
     wiretap.assert_only_queries_were_sent()
-    expected = {"bus", "firmware", "limits", "gripper", "camera wrist", "disk", "network", "policy intact", "memory"}
+    expected = {
+        "bus",
+        "firmware",
+        "model",
+        "limits",
+        "gripper",
+        "camera wrist",
+        "disk",
+        "network",
+        "policy intact",
+        "memory",
+    }
     assert report["ok"] and expected <= set(details(report, "ok"))
     assert "cpu runs every node of encode, direct, predict" in json.dumps(report)
     assert Image.open("seen/overhead.png").size == (320, 240)
@@ -34,7 +45,7 @@ def test_each_failure_is_found_in_one_pass_and_comes_with_its_fix(wiretap):
     }
     failed = details(result("doctor", "demo.toml", *wiretap.bus, *sets(broken), status=1), "fail")
     fixes = {
-        "limits": "Set arm.model",
+        "model": 'Set arm.model = "piper"',
         "gripper": "chanter arm configure --gripper-range-mm",
         "camera side": "--features realsense",
         "disk": "give --out another disk",
@@ -46,6 +57,17 @@ def test_each_failure_is_found_in_one_pass_and_comes_with_its_fix(wiretap):
 def test_a_fault_that_the_arm_reports_is_shown(wiretap):
     chanter("arm", "estop", *wiretap.bus)
     assert "chanter arm reset" in details(result("doctor", "expert.toml", *wiretap.bus, status=1), "fail")["arm"]
+
+
+def test_collision_detection_that_is_off_is_a_warning_until_it_is_configured(wiretap):
+    def collisions(status):
+        return details(result("doctor", "expert.toml", *wiretap.bus), status)["collisions"]
+
+    assert "off for every joint" in collisions("warn") and "--collision-level" in collisions("warn")
+    chanter("arm", "configure", "--collision-level", 3, *wiretap.bus)
+    assert "[3, 3, 3, 3, 3, 3]" in collisions("ok")
+    wiretap.tamper = lambda line: b"t47B80300030300030000\r" if line.startswith(b"t47B") else line
+    assert "off for joints 2, 5," in collisions("warn")
 
 
 def test_bundles_too_large_for_memory_are_not_loaded():

@@ -45,6 +45,20 @@ def test_an_episode_holds_what_happened_in_foxgloves_schemas():
         assert chunk["rows"][0]["joints"] == pytest.approx(episode.states[chunk["tick"] + 1]["requested"]["joints"])
 
 
+def test_an_episode_has_each_joints_velocity_and_effort():
+    chanter("trials", "expert.toml", "--out", "out", *sets({"trials.layouts": 1}))
+    episode = Episode(Path("out", ledger("out")[0]["episode"]))
+    angles, velocities, efforts = (
+        np.array([state[key] for state in episode.states]) for key in ("joints", "velocities", "efforts")
+    )
+    assert np.abs(velocities).max() > 0.2
+    assert velocities == pytest.approx(np.gradient(angles, 0.1, axis=0), abs=0.06)
+    # Gravity does not turn the base, and the elbow holds up about 1.3 kg at 0.25 m.
+    assert np.all(efforts[:, 0] == 0) and np.all((efforts[:, 2] > -5) & (efforts[:, 2] < -2))
+    assert all(state["gripper_effort"] == 0 for state in episode.states)
+    assert {"velocities", "efforts"} <= set(json.loads(episode.schemas["/state"].data)["properties"])
+
+
 def test_a_killed_run_leaves_a_readable_recording_without_an_outcome(start):
     process = start("run", "demo.toml", "--out", "out", *sets())
     wait_for_ticks("out/episode.mcap")

@@ -42,7 +42,7 @@ def test_the_emulated_dynamixels_checksum_is_the_documented_one():
 
 
 @pytest.mark.parametrize("kind", LEADERS)
-def test_the_follower_glides_to_the_leader_follows_it_and_holds_when_it_falls_silent(kind, leader, wiretap, start):
+def test_the_follower_glides_to_the_leader_follows_it_and_holds_if_it_was_moved_unheard(kind, leader, wiretap, start):
     arm = leader(kind, RAISED)
     terminal = Terminal(start, "teleop", "teleop.toml", "--out", "out", "--json", *wiretap.bus, *arm.flags)
     terminal.expect("glide to the leader")
@@ -62,18 +62,24 @@ def test_the_follower_glides_to_the_leader_follows_it_and_holds_when_it_falls_si
     reach(moved)
 
     arm.silent.value = True
-    terminal.expect("HOLDING")
+    # A PiPER's silence only means that it is at rest.
+    is_piper = kind == "piper:slcan"
+    if is_piper:
+        wait_for(lambda: np.allclose(wiretap.measured(), np.degrees(moved[:6]), atol=0.2), "the follower to arrive")
+    else:
+        terminal.expect("HOLDING")
     arm.pose[0], held = -0.3, wiretap.targets()[-1]
     arm.silent.value = False
     terminal.expect("Space resumes")
-    assert wiretap.targets()[-1] == held
+    assert wiretap.targets()[-1] == pytest.approx(held, abs=0.3 if is_piper else 0)
     terminal.type(" ")
     reach([-0.3, *moved[1:]])
     terminal.type("q")
 
     [path] = terminal.result()["recorded"]
     episode = Episode(path)
-    assert controls(episode)[0] == "teleop" and {"waiting", "paused", "gliding"} <= set(controls(episode))
+    assert controls(episode)[0] == "teleop" and {"paused", "gliding"} <= set(controls(episode))
+    assert ("waiting" in controls(episode)) != is_piper
     assert max(state["executed"]["gripper"] for state in episode.states) == pytest.approx(0.07, abs=1e-3)
     assert arm.unexpected.value == 0
     wiretap.assert_nothing_dangerous_was_sent()

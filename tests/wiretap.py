@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import queue
 import select
 import struct
 import threading
@@ -24,6 +25,7 @@ class Wiretap:
         self.sent, self.feedback = [], {}
         # Changes each line on its way from the arm.
         self.tamper = lambda line: line
+        self._for_host = queue.SimpleQueue()
         self._open = True
         self._thread = threading.Thread(target=self._relay, daemon=True)
         self._thread.start()
@@ -47,7 +49,14 @@ class Wiretap:
                 else:
                     self.feedback.update(frames)
                     if select.select([], [self.host], [], 0)[1]:
-                        os.write(self.host, b"".join(self.tamper(line + b"\r") for line in lines))
+                        others = [self._for_host.get() for _ in range(self._for_host.qsize())]
+                        os.write(self.host, b"".join([*others, *(self.tamper(line + b"\r") for line in lines)]))
+
+    def interject(self, frames):
+        """As another node on the bus would: both the arm and the host hear these."""
+        lines = "".join(f"t{id:03X}8{data.hex()}\r" for id, data in frames.items()).encode()
+        os.write(self.arm, lines)
+        self._for_host.put(lines)
 
     def targets(self):
         """Each whole joint target, in degrees."""
@@ -64,7 +73,7 @@ class Wiretap:
 
     def assert_nothing_dangerous_was_sent(self):
         assert {id for id, _ in self.sent} <= {0x151, 0x155, 0x156, 0x157, 0x159, 0x471, 0x472, 0x477, 0x4AF}
-        assert all(data[1] == 2 for id, data in self.sent if id == 0x471)
+        assert all(data[0] <= 6 and data[1] == 2 for id, data in self.sent if id == 0x471)
         for target in self.targets():
             assert all(low <= angle <= high for angle, (low, high) in zip(target, LIMITS_DEG, strict=True))
 

@@ -1,5 +1,8 @@
 //! A slow move along straight lines in joint space, as a policy: it reaches the arm as every other motion does.
 
+use std::collections::VecDeque;
+use std::f64::consts::FRAC_PI_2;
+
 use crate::{Envelope, JointState, MAX_ROWS, Obstacle, Policy, PolicyError, Request, Rows, TICK_HZ};
 
 /// A path with a pose for each tick.
@@ -11,20 +14,36 @@ pub struct Approach {
 }
 
 impl Approach {
-    /// Straight to `to`, or else by way of lifting the arm first. Fails, saying what is in the straight way, unless
-    /// one whole path is within the limits.
+    /// Straight to `to`, or else by way of lifting the arm, or of turning one joint at a time. Fails, saying what is in
+    /// the straight way, unless one whole path is within the limits.
     pub fn plan(envelope: &Envelope, from: JointState, to: JointState) -> Result<Self, Obstacle> {
-        // Drawing the shoulder back or straightening the elbow lifts the tool; a level wrist keeps it off the base.
-        let detours = [0.0, 0.4, 0.8].into_iter().flat_map(|shoulder| [0.0, 0.4].map(|elbow| (shoulder, elbow)));
-        let mut detours = detours.flat_map(|(shoulder, elbow)| {
-            [from.joints[4], 0.0].map(|wrist| {
-                let mut joints = from.joints;
-                (joints[1], joints[2], joints[4]) = (joints[1] - shoulder, joints[2] - elbow, wrist);
-                JointState { joints: envelope.kinematics.clamp(&joints), ..from }
-            })
-        });
-        let lifted = |obstacle| detours.find_map(|via| Self::through(envelope, &[from, via, to]).ok()).ok_or(obstacle);
-        Self::through(envelope, &[from, to]).or_else(lifted)
+        Self::through(envelope, &[from, to]).or_else(|obstacle| {
+            let lifted = lifts(envelope, from).find_map(|via| Self::through(envelope, &[from, via, to]).ok());
+            lifted.or_else(|| Self::joint_by_joint(envelope, from, to)).ok_or(obstacle)
+        })
+    }
+
+    /// The fewest turns of single joints after which the straight way is clear. A folded arm's wrist may have been left
+    /// with its camera against the base.
+    fn joint_by_joint(envelope: &Envelope, from: JointState, to: JointState) -> Option<Self> {
+        const MOST_TURNS: usize = 3;
+        let turns = [(4, 0.0), (3, 0.0), (5, 0.0), (2, from.joints[2] - 0.4), (5, FRAC_PI_2.copysign(from.joints[5]))];
+        let mut paths = VecDeque::from([vec![from]]);
+        while let Some(path) = paths.pop_front() {
+            let last = path[path.len() - 1];
+            if envelope.check_path(&last.joints, &to.joints).is_ok() {
+                return Self::through(envelope, &[path, vec![to]].concat()).ok();
+            }
+            for (joint, angle) in turns.into_iter().filter(|_| path.len() <= MOST_TURNS) {
+                let mut joints = last.joints;
+                joints[joint] = angle;
+                let joints = envelope.kinematics.clamp(&joints);
+                if joints != last.joints && envelope.check_path(&last.joints, &joints).is_ok() {
+                    paths.push_back([&path[..], &[JointState { joints, ..last }]].concat());
+                }
+            }
+        }
+        None
     }
 
     /// From the first of `stops` through each of the others, coming to rest at each.
@@ -91,6 +110,19 @@ impl Policy for Approach {
         let next = request.observation.tick as usize + 1;
         Ok((next..next + MAX_ROWS).map(|tick| self.poses[tick.min(self.poses.len() - 1)]).collect())
     }
+}
+
+/// Poses to go by. Drawing the shoulder back or straightening the elbow lifts the tool; a level wrist keeps it off the base.
+fn lifts(envelope: &Envelope, from: JointState) -> impl Iterator<Item = JointState> {
+    let pitch = envelope.kinematics.wrist_pitch_joint();
+    let arm = [0.0, 0.4, 0.8].into_iter().flat_map(|shoulder| [0.0, 0.4].map(|elbow| (shoulder, elbow)));
+    arm.flat_map(move |(shoulder, elbow)| {
+        [from.joints[pitch], 0.0].map(|wrist| {
+            let mut joints = from.joints;
+            (joints[1], joints[2], joints[pitch]) = (joints[1] - shoulder, joints[2] - elbow, wrist);
+            JointState { joints: envelope.kinematics.clamp(&joints), ..from }
+        })
+    })
 }
 
 fn ticks_in(seconds: f64) -> u64 {

@@ -51,8 +51,25 @@ impl JointState {
 
     /// The largest difference in any joint, rad.
     pub fn distance(&self, other: &Self) -> f64 {
-        self.joints.iter().zip(other.joints).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max)
+        self.furthest_joint(other).1
     }
+
+    /// The index of the joint that differs most, and by how much, rad.
+    pub fn furthest_joint(&self, other: &Self) -> (usize, f64) {
+        let differences = self.joints.iter().zip(other.joints).map(|(a, b)| (a - b).abs()).enumerate();
+        differences.fold((0, 0.0), |furthest, next| if next.1 > furthest.1 { next } else { furthest })
+    }
+}
+
+/// How fast the arm moves and how hard it works, as it reports them. A part is `None` if the arm did not report it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Dynamics {
+    /// Of the joints, rad/s.
+    pub velocities: Option<Joints>,
+    /// The joints' torques, estimated from their motors' currents, N·m.
+    pub efforts: Option<Joints>,
+    /// N·m, as the arm counts it.
+    pub gripper_effort: Option<f64>,
 }
 
 /// What answers on the arm's bus.
@@ -72,13 +89,16 @@ pub enum ArmKind {
 pub struct Reading {
     /// `None` when feedback is stale; there is then always a fault.
     pub measured: Option<JointState>,
+    /// Velocities and efforts. They are only recorded, so their absence is no fault.
+    pub dynamics: Dynamics,
     /// What is wrong with the arm, if anything.
     pub fault: Option<Fault>,
 }
 
 /// A driver for an arm.
 pub trait Arm: Send {
-    /// Turns the motors on where the arm stands. `hold` gives the command that keeps a measured pose.
+    /// Turns the motors on where the arm stands, and slowly brings in any joint that rests outside its limits. `hold`
+    /// gives the command that keeps a measured pose.
     fn enable(
         &mut self,
         clock: &dyn Clock,

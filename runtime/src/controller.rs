@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use crate::servo::Servo;
 use crate::tick::Tick;
-use crate::{Arm, Camera, Clock, Envelope, Fault, Guard, JointState, Monitor, Motion, Observation, Stop, TickRecord};
+use crate::{
+    Arm, Camera, Clock, Dynamics, Envelope, Fault, Guard, JointState, Monitor, Motion, Observation, Stop, TickRecord,
+};
 
 /// A camera, and the name that faults give it.
 pub type NamedCamera = (Arc<str>, Box<dyn Camera>);
@@ -48,17 +50,24 @@ impl Controller {
 
     /// The pose now, or whatever is wrong with the arm. Sends nothing.
     pub fn measure(&mut self, clock: &dyn Clock) -> Result<JointState, Fault> {
+        Ok(self.read_afresh(clock)?.0)
+    }
+
+    fn read_afresh(&mut self, clock: &dyn Clock) -> Result<(JointState, Dynamics), Fault> {
         self.arm.refresh(clock)?;
         let reading = self.arm.read(clock.now());
-        reading.fault.map_or_else(|| Ok(reading.measured.expect("a reading without a fault has a pose")), Err)
+        match reading.fault {
+            Some(fault) => Err(fault),
+            None => Ok((reading.measured.expect("a reading without a fault has a pose"), reading.dynamics)),
+        }
     }
 
     /// What there is to see between motions. Sends nothing.
     pub fn look(&mut self, clock: &dyn Clock) -> Result<TickRecord, Fault> {
-        let measured = self.measure(clock)?;
+        let (measured, dynamics) = self.read_afresh(clock)?;
         let now = clock.now();
         let frames = self.cameras.iter_mut().map(|(_, camera)| camera.newest(now)).collect();
-        Ok(TickRecord::at_rest(now, Observation { tick: 0, measured, frames }, self.held()))
+        Ok(TickRecord { dynamics, ..TickRecord::at_rest(now, Observation { tick: 0, measured, frames }, self.held()) })
     }
 
     /// Turns the motors off if the arm is folded.
@@ -74,11 +83,10 @@ impl Controller {
         clock: &dyn Clock,
         margin: Duration,
     ) -> Result<(Servo<'a>, Tick<'a>), Fault> {
-        let measured = self.measure(clock)?;
+        let reading = self.read_afresh(clock)?;
         let start = clock.now() + margin;
         let speed = self.envelope().limits.speed;
-        let servo =
-            Servo::new(self.arm.as_mut(), &mut self.guard, &self.stop, &mut self.epoch, motion, measured, start);
+        let servo = Servo::new(self.arm.as_mut(), &mut self.guard, &self.stop, &mut self.epoch, motion, reading, start);
         let monitor = monitor.map(|monitor| monitor as &mut dyn Monitor);
         let tick = Tick::new(&mut self.cameras, motion, monitor, start, speed, &servo);
         Ok((servo, tick))

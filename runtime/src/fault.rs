@@ -34,9 +34,27 @@ pub enum Fault {
 
     #[error(
         "joint {joint} reads {:.1} degrees, {:.1} outside its limits. \
-         Move it inside by hand; if the reading is wrong, fold the arm and run `chanter arm reset`.", angle.to_degrees(), excess.to_degrees()
+         If the motors are on or the reading is wrong, support the arm and run `chanter arm reset`. \
+         Then move the joint inside by hand.", angle.to_degrees(), excess.to_degrees()
     )]
     StartsOutsideLimits { joint: usize, angle: f64, excess: f64 },
+
+    #[error(
+        "joint {joint} rests outside its limits at {:.1} degrees, and bringing it in would press the tool into the table. \
+         Fold the arm by hand; if its motors are on, first support it and run `chanter arm reset`.", angle.to_degrees()
+    )]
+    TableInTheWay { joint: usize, angle: f64 },
+
+    #[error(
+        "joint {joint} is stuck {:.1} degrees outside its limits, and its motor is still pulling it in. \
+         Clear its way; or support the arm and run `chanter arm reset`, which turns its motors off.", excess.to_degrees()
+    )]
+    StuckOutsideLimits { joint: usize, excess: f64 },
+
+    #[error(
+        "stopped on request. The arm cannot hold joint {joint} outside its limits, so that goes on slowly to its limit and holds there."
+    )]
+    StoppedOutsideLimits { joint: usize },
 
     #[error("camera \"{camera}\": newest frame is {} ms old (limit {} ms). Check its cable and the machine's load.", age.as_millis(), limit.as_millis())]
     StaleCamera { camera: Arc<str>, age: Duration, limit: Duration },
@@ -113,6 +131,9 @@ impl Fault {
             | Self::Bus { .. }
             | Self::OtherSender { .. }
             | Self::StartsOutsideLimits { .. }
+            | Self::TableInTheWay { .. }
+            | Self::StuckOutsideLimits { .. }
+            | Self::StoppedOutsideLimits { .. }
             | Self::StaleCamera { .. }
             | Self::SimulatorStarved { .. }
             | Self::HostStalled(_)

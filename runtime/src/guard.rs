@@ -6,11 +6,18 @@
 use nalgebra::Vector6;
 use serde::{Deserialize, Serialize};
 
+use crate::limits::ROUNDING;
 use crate::{Envelope, Fault, JointState, SERVO_PERIOD};
 
 type Velocity = Vector6<f64>;
 
 const STEP_SECONDS: f64 = SERVO_PERIOD.as_secs_f64();
+/// How far outside its limits a joint may be found, rad. The mechanical stops lie up to 6 degrees outside, so a reading
+/// beyond these 10 is wrong.
+const OUTSIDE_ALLOWED: f64 = 10f64.to_radians();
+/// How far into the table the tool may be pressed by drawing joints inside their limits, m. A fallen arm lies on the
+/// table, and must still be able to get up.
+const PRESSING_ALLOWED: f64 = 0.01;
 
 /// A target that has passed the guard. Nothing else can make one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,15 +78,19 @@ pub struct Guard {
 }
 
 impl Guard {
-    /// The command that keeps an arm where it is found. A folded arm rests a degree or two outside its
-    /// limits and is drawn in; one that would have to jump further than the lead is refused.
+    /// The command that keeps an arm where it is found. Without torque a joint rests on its mechanical stop, outside
+    /// its limits, where the arm takes no target. The command has such a joint at its limit.
     pub fn first_command(envelope: &Envelope, measured: &JointState) -> Result<Command, Fault> {
         let joints = envelope.kinematics.clamp(&measured.joints);
-        for (joint, (inside, angle)) in joints.into_iter().zip(measured.joints).enumerate() {
-            let excess = (inside - angle).abs();
-            if excess > envelope.limits.lead() {
-                return Err(Fault::StartsOutsideLimits { joint: joint + 1, angle, excess });
-            }
+        let (joint, excess) = measured.furthest_joint(&JointState { joints, ..*measured });
+        let angle = measured.joints[joint];
+        if excess > OUTSIDE_ALLOWED {
+            return Err(Fault::StartsOutsideLimits { joint: joint + 1, angle, excess });
+        }
+        let tool_height = |joints| envelope.kinematics.base_from_tool(joints).translation.z;
+        let lowest = tool_height(&measured.joints).min(envelope.limits.table_height) - PRESSING_ALLOWED;
+        if tool_height(&joints) < lowest {
+            return Err(Fault::TableInTheWay { joint: joint + 1, angle });
         }
         let gripper = measured.gripper.clamp(0.0, envelope.limits.gripper_range);
         Ok(Command { target: JointState { joints, gripper }, grip_effort: envelope.limits.grip_effort })
@@ -151,27 +162,49 @@ impl Guard {
 
     /// Slides along the boundary if that is safe, so that grazing the table does not pin the arm; else brakes.
     fn evade(&self, boundary: usize, wanted: &Velocity, measured: &JointState) -> Velocity {
-        [self.along(boundary, wanted), Velocity::zeros()]
-            .iter()
-            .map(|aim| self.within_lead(&self.accelerate(&self.velocity, aim), measured))
-            .find(|velocity| self.boundary_ahead(velocity).is_none())
+        let step_towards = |aim: &Velocity| self.within_lead(&self.accelerate(&self.velocity, aim), measured);
+        let if_safe = |velocity: Velocity| self.boundary_ahead(&velocity).is_none().then_some(velocity);
+        if_safe(step_towards(&self.along(boundary, wanted)))
+            .or_else(|| if_safe(step_towards(&self.way_back_in(wanted)?)))
+            .or_else(|| if_safe(step_towards(&Velocity::zeros())))
             // Only when the lead has cut the braking step short; staying put crosses nothing.
             .unwrap_or_default()
     }
 
     /// `velocity` without its part towards a boundary.
     fn along(&self, boundary: usize, velocity: &Velocity) -> Velocity {
-        let here = self.command.target.joints;
-        let margin = self.envelope.margins(&here).0[boundary];
-        let inward = Velocity::from_fn(|joint, _| {
-            let mut nudged = here;
-            nudged[joint] += 1e-6;
-            self.envelope.margins(&nudged).0[boundary] - margin
-        });
-        let inward = inward.try_normalize(1e-12).unwrap_or_default();
+        let inward = self.inward(boundary).try_normalize(1e-12).unwrap_or_default();
         let tangent = velocity - inward * inward.dot(velocity).min(0.0);
         // The boundary curves in joint space, so lean away from it a little.
         cap(tangent + inward * (0.05 * tangent.norm()), self.envelope.limits.speed)
+    }
+
+    /// `velocity` without the joints that would take the arm further outside, or `None` if it is inside. A folded arm
+    /// with a drooping wrist can be outside several boundaries and on its joints' limits, where no slide is safe.
+    fn way_back_in(&self, velocity: &Velocity) -> Option<Velocity> {
+        let here = self.command.target.joints;
+        if self.envelope.contains(&here) {
+            return None;
+        }
+        let margins = self.envelope.margins(&here).0;
+        let crossed = (0..margins.len()).filter(|boundary| margins[*boundary] < 0.0);
+        Some(crossed.fold(*velocity, |velocity, boundary| {
+            velocity.zip_map(
+                &self.inward(boundary),
+                |speed, gain| if gain * speed.signum() < -ROUNDING { 0.0 } else { speed },
+            )
+        }))
+    }
+
+    /// The room that is gained before a boundary by a tiny turn of each joint.
+    fn inward(&self, boundary: usize) -> Velocity {
+        let here = self.command.target.joints;
+        let margin = self.envelope.margins(&here).0[boundary];
+        Velocity::from_fn(|joint, _| {
+            let mut nudged = here;
+            nudged[joint] += 1e-6;
+            self.envelope.margins(&nudged).0[boundary] - margin
+        })
     }
 
     fn accelerate(&self, from: &Velocity, to: &Velocity) -> Velocity {

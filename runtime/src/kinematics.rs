@@ -1,5 +1,7 @@
 //! The geometry of the PiPER family: forward and inverse kinematics in the base frame.
 
+use std::f64::consts::FRAC_PI_2;
+use std::fmt;
 use std::ops::RangeInclusive;
 
 use nalgebra::{Isometry3, Matrix6, Translation3, UnitQuaternion, Vector3, Vector6};
@@ -26,6 +28,26 @@ pub enum Model {
     PiperH,
     /// The PiPER L.
     PiperL,
+    /// The PiPER X, whose wrist pitches at joint 4 and yaws at joint 5.
+    PiperX,
+}
+
+impl Model {
+    /// Every model.
+    pub const ALL: [Self; 4] = [Self::Piper, Self::PiperH, Self::PiperL, Self::PiperX];
+
+    /// Chanter's flange frame turns with the gripper, so that the fingers open along its y on every model. The X has
+    /// its gripper a quarter turn from the frame that the vendor calls the flange.
+    pub fn vendor_flange_from_flange(self) -> Pose {
+        Pose::rotation(Vector3::z() * if self == Self::PiperX { FRAC_PI_2 } else { 0.0 })
+    }
+}
+
+/// As the launch file spells it.
+impl fmt::Display for Model {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(formatter)
+    }
 }
 
 /// Firmware 1.6-3 moved the zeros of joints 2 and 3 by two degrees, and the flange by a centimetre.
@@ -60,6 +82,7 @@ impl Mount {
 /// One arm's geometry and joint ranges.
 #[derive(Clone, Debug)]
 pub struct Kinematics {
+    model: Model,
     joint_zero: JointZero,
     /// Each joint's frame in its parent's when its angle is zero.
     parent_from_joint: [Pose; JOINTS],
@@ -73,34 +96,53 @@ impl Default for Kinematics {
 }
 
 impl Kinematics {
-    /// The vendor's geometry for a model.
+    /// The vendor's geometry for a model, with the widest joint ranges that such an arm may be set to.
     pub fn new(model: Model, zero: JointZero) -> Self {
-        // The vendor's modified Denavit-Hartenberg figures and joint ranges, mm and degrees.
-        let (a3, a4, d4, d6, wrist) = match model {
-            Model::Piper => (285.03, -21.98, 250.75, 91.0, [100.0, 70.0, 120.0]),
-            Model::PiperH => (285.03, -21.98, 255.75, 96.3, [135.0, 89.5, 180.0]),
-            Model::PiperL => (338.23, -23.01, 320.75, 91.0, [127.0, 89.5, 180.0]),
-        };
+        // The vendor's modified Denavit-Hartenberg figures (alpha, a, d, offset) and joint ranges, mm and degrees.
         let shift = if zero == JointZero::Early { 2.0 } else { 0.0 };
-        let alpha_a_d_offset: [[f64; 4]; JOINTS] = [
-            [0.0, 0.0, 123.0, 0.0],
-            [-90.0, 0.0, 0.0, -172.22 - shift],
-            [0.0, a3, 0.0, -102.78 + shift],
-            [90.0, a4, d4, 0.0],
-            [-90.0, 0.0, 0.0, 0.0],
-            [90.0, 0.0, d6, 0.0],
+        let with_rolling_forearm = |a3, a4, d4, d6| {
+            [
+                [0.0, 0.0, 123.0, 0.0],
+                [-90.0, 0.0, 0.0, -172.22 - shift],
+                [0.0, a3, 0.0, -102.78 + shift],
+                [90.0, a4, d4, 0.0],
+                [-90.0, 0.0, 0.0, 0.0],
+                [90.0, 0.0, d6, 0.0],
+            ]
+        };
+        let with_pitching_wrist = [
+            [0.0, 0.0, 123.0, 180.0],
+            [90.0, 0.0, 0.0, 7.78 - shift],
+            [0.0, 285.03, 0.0, 162.61 + shift],
+            [0.0, 273.64, 0.0, 4.62],
+            [-90.0, 74.66, 0.0, 90.0],
+            [90.0, 0.0, 35.26, 0.0],
         ];
-        let [roll, pitch, spin] = wrist;
+        let (links, [fourth, fifth, sixth]): ([[f64; 4]; JOINTS], [f64; 3]) = match model {
+            Model::Piper => (with_rolling_forearm(285.03, -21.98, 250.75, 91.0), [100.0, 70.0, 170.0]),
+            Model::PiperH => (with_rolling_forearm(285.03, -21.98, 255.75, 96.3), [135.0, 89.5, 180.0]),
+            Model::PiperL => (with_rolling_forearm(338.23, -23.01, 320.75, 91.0), [127.0, 89.5, 180.0]),
+            Model::PiperX => (with_pitching_wrist, [89.0, 89.0, 170.0]),
+        };
+        let mut parent_from_joint = links.map(|[alpha, a, d, offset]| {
+            Pose::rotation(Vector3::x() * alpha.to_radians())
+                * Pose::new(Vector3::new(a, 0.0, d) / 1000.0, Vector3::z() * offset.to_radians())
+        });
+        parent_from_joint[JOINTS - 1] *= model.vendor_flange_from_flange();
         let ranges: [(f64, f64); JOINTS] =
-            [(-150.0, 150.0), (0.0, 180.0), (-170.0, 0.0), (-roll, roll), (-pitch, pitch), (-spin, spin)];
-        Self {
-            joint_zero: zero,
-            parent_from_joint: alpha_a_d_offset.map(|[alpha, a, d, offset]| {
-                Pose::rotation(Vector3::x() * alpha.to_radians())
-                    * Pose::new(Vector3::new(a, 0.0, d) / 1000.0, Vector3::z() * offset.to_radians())
-            }),
-            ranges: ranges.map(|(low, high)| low.to_radians()..=high.to_radians()),
-        }
+            [(-150.0, 150.0), (0.0, 180.0), (-170.0, 0.0), (-fourth, fourth), (-fifth, fifth), (-sixth, sixth)];
+        let ranges = ranges.map(|(low, high)| low.to_radians()..=high.to_radians());
+        Self { model, joint_zero: zero, parent_from_joint, ranges }
+    }
+
+    /// The arm that it describes.
+    pub fn model(&self) -> Model {
+        self.model
+    }
+
+    /// The index of the joint that tips the tool up and down while the rest of the wrist is at zero.
+    pub fn wrist_pitch_joint(&self) -> usize {
+        if self.model == Model::PiperX { 3 } else { 4 }
     }
 
     /// The convention that its angles follow.

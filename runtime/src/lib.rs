@@ -35,7 +35,7 @@ mod time;
 mod worker;
 
 pub use approach::{Approach, smoothstep};
-pub use arm::{AXIS_NAMES, Arm, ArmKind, JOINTS, JointState, Joints, Reading};
+pub use arm::{AXIS_NAMES, Arm, ArmKind, Dynamics, JOINTS, JointState, Joints, Reading};
 pub use camera::{
     Camera, Depth, Frame, FrameSender, Image, Pinhole, ReducedImage, Reducer, SensorStamp, StreamedCamera,
 };

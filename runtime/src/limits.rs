@@ -80,8 +80,10 @@ impl Limits {
     }
 }
 
-/// The guarded points of the arm, and the height that each keeps above the table, m.
-const POINTS: [(&str, f64); 4] = [("tool", 0.004), ("wrist camera", 0.03), ("wrist", 0.04), ("elbow", 0.05)];
+/// The guarded points of the arm, and the height that each keeps above the table, m. The wrist has one at joint 5 and
+/// one at joint 4, which are apart only on a PiPER X.
+const POINTS: [(&str, f64); 5] =
+    [("tool", 0.004), ("wrist camera", 0.03), ("wrist", 0.04), ("elbow", 0.05), ("wrist", 0.04)];
 const WALLS: [&str; 8] = [
     "the workspace's minimum x",
     "the workspace's minimum y",
@@ -94,6 +96,8 @@ const WALLS: [&str; 8] = [
 ];
 /// The base is a vertical segment up to the shoulder, which the tool and camera keep this far from, m.
 const BASE_CLEARANCE: f64 = 0.1;
+/// A margin changes by less than this when a joint turns that does not move its point, m.
+pub(crate) const ROUNDING: f64 = 1e-13;
 const SPATIAL: usize = POINTS.len() * WALLS.len();
 
 /// The room left before each boundary, negative beyond it: m for the points, then rad for the joints.
@@ -103,7 +107,7 @@ pub(crate) struct Margins(pub [f64; SPATIAL + JOINTS]);
 impl Margins {
     /// The first boundary that moving on to `next` would cross, or go further past.
     pub fn crossed_by(&self, next: &Self) -> Option<usize> {
-        self.0.iter().zip(next.0).position(|(now, next)| next < now.min(0.0))
+        self.0.iter().zip(next.0).position(|(now, next)| next < if *now < 0.0 { now - ROUNDING } else { 0.0 })
     }
 }
 
@@ -142,6 +146,7 @@ impl Envelope {
             links[5] * Point3::from(self.limits.wrist_camera),
             links[4] * Point3::origin(),
             links[2] * Point3::origin(),
+            links[3] * Point3::origin(),
         ];
         let mut margins = [0.0; SPATIAL + JOINTS];
         for (index, point) in points.iter().enumerate() {

@@ -9,7 +9,7 @@ use crate::follower::Follower;
 use crate::policy::Answer;
 use crate::time::SERVO_PHASE;
 use crate::{
-    Arm, Command, Control, Diagnostics, Fault, Guard, Interventions, JOINTS, JointState, Motion, Slot, Stop, Time,
+    Arm, Command, Control, Diagnostics, Dynamics, Fault, Guard, Interventions, JointState, Motion, Slot, Stop, Time,
 };
 
 /// An arm that trails its target by the whole lead for this long is blocked or frozen.
@@ -37,6 +37,7 @@ pub(crate) struct ServoReport {
     pub epoch: u64,
     pub fault: Option<Fault>,
     pub measured: JointState,
+    pub dynamics: Dynamics,
     pub requested: JointState,
     pub executed: JointState,
     pub interventions: Interventions,
@@ -87,7 +88,7 @@ impl<'a> Servo<'a> {
         stop: &'a Stop,
         epoch: &'a mut u64,
         motion: &'a Motion,
-        measured: JointState,
+        (measured, dynamics): (JointState, Dynamics),
         start: Time,
     ) -> Self {
         guard.restart(&measured);
@@ -100,6 +101,7 @@ impl<'a> Servo<'a> {
             epoch: *epoch,
             fault: None,
             measured,
+            dynamics,
             requested: from,
             executed: from,
             interventions: guard.interventions(),
@@ -142,6 +144,7 @@ impl<'a> Servo<'a> {
         }
         let reading = self.arm.read(now);
         self.report.measured = reading.measured.unwrap_or(self.report.measured);
+        self.report.dynamics = reading.dynamics;
         if self.report.mode == Mode::Running {
             let fault = reading.fault.or_else(|| self.links.faults.take()).or_else(|| self.motion.faults.take());
             let outcome = match fault {
@@ -216,16 +219,14 @@ impl<'a> Servo<'a> {
     }
 
     fn check_following(&mut self, now: Time, command: &Command) -> Result<(), Fault> {
-        let (joint, lead) = (0..JOINTS)
-            .map(|joint| (joint + 1, (command.target().joints[joint] - self.report.measured.joints[joint]).abs()))
-            .fold((0, 0.0), |worst, next| if next.1 > worst.1 { next } else { worst });
+        let (index, lead) = command.target().furthest_joint(&self.report.measured);
         // Short of the whole lead, so that a count of encoder noise does not restart the wait.
         if lead < 0.98 * self.guard.envelope().limits.lead() {
             self.saturated_since = None;
             return Ok(());
         }
         let duration = now.since(*self.saturated_since.get_or_insert(now));
-        if duration < SATURATION_LIMIT { Ok(()) } else { Err(Fault::NotFollowing { joint, lead, duration }) }
+        if duration < SATURATION_LIMIT { Ok(()) } else { Err(Fault::NotFollowing { joint: index + 1, lead, duration }) }
     }
 
     fn send(&mut self, command: &Command, measured: Option<&JointState>) {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Control, Diagnostics, Interventions, JointState, Mode, TickRecord};
+use crate::{Control, Diagnostics, Dynamics, Interventions, JointState, Mode, TickRecord};
 
 /// One tick, with the fields that `docs/formats.md` describes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,6 +17,9 @@ pub struct State {
     /// The pose that the arm reported.
     #[serde(flatten)]
     pub measured: JointState,
+    /// The velocities and efforts that it reported.
+    #[serde(flatten)]
+    pub dynamics: Dynamics,
     /// The pose that the policy or the operator wanted.
     pub requested: JointState,
     /// The pose that the guard let through.
@@ -44,6 +47,7 @@ impl From<&TickRecord> for State {
             mode: record.mode,
             control: record.control,
             measured: record.observation.measured,
+            dynamics: record.dynamics,
             requested: record.requested,
             executed: record.executed,
             starved: record.starved,

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::servo::{Servo, ServoLinks, ServoReport};
 use crate::{
-    ActionChunk, Control, Diagnostics, Fault, Interventions, JointState, Mode, Monitor, Motion, NamedCamera,
+    ActionChunk, Control, Diagnostics, Dynamics, Fault, Interventions, JointState, Mode, Monitor, Motion, NamedCamera,
     Observation, Pacing, Request, Rows, Stop, TICK_PERIOD, Time, seed,
 };
 
@@ -43,6 +43,8 @@ pub struct TickRecord {
     pub control: Control,
     /// What was seen.
     pub observation: Observation,
+    /// The velocities and efforts that came with the observed pose.
+    pub dynamics: Dynamics,
     /// The pose that the policy or the operator wanted at this tick.
     pub requested: JointState,
     /// The pose that the guard let through for this tick.
@@ -68,6 +70,7 @@ impl TickRecord {
             mode: Mode::Holding,
             control: Control::Policy,
             observation,
+            dynamics: Dynamics::default(),
             requested: held,
             executed: held,
             landed: None,
@@ -146,6 +149,7 @@ impl<'a> Tick<'a> {
             mode: self.report.mode,
             control: self.report.control,
             observation,
+            dynamics: self.report.dynamics,
             requested: self.report.requested,
             executed: self.report.executed,
             landed,

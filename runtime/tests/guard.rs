@@ -33,7 +33,7 @@ fn assert_inside(Envelope { kinematics, limits }: &Envelope, target: &JointState
     let links = kinematics.base_from_links(&target.joints);
     let tool = kinematics.base_from_tool(&target.joints) * Point3::origin();
     let (camera, elbow) = (links[5] * Point3::from(limits.wrist_camera), links[2] * Point3::origin());
-    for point in [tool, camera, elbow] {
+    for point in [tool, camera, elbow, links[3] * Point3::origin(), links[4] * Point3::origin()] {
         assert!(point.z > limits.table_height, "{point}");
         assert!(
             (0..3)
@@ -69,7 +69,7 @@ fn no_sequence_of_targets_gets_a_command_past_the_limits() {
             table_height: random.random_range(-0.1..0.05),
             ..Limits::default()
         };
-        let model = [Model::Piper, Model::PiperH, Model::PiperL][round % 3];
+        let model = Model::ALL[round / 2 % 4];
         let kinematics = Kinematics::new(model, [JointZero::Current, JointZero::Early][round % 2]);
         let mut guard = guard_at(limits.clone(), kinematics, &OVER_TABLE);
         let (mut measured, mut wanted, mut velocity) = (OVER_TABLE, OVER_TABLE, [0.0; 6]);
@@ -141,6 +141,19 @@ fn a_folded_arm_is_drawn_inside_its_limits_and_one_far_outside_is_refused() {
     assert_eq!(*Guard::first_command(&envelope, &folded).unwrap().target(), drawn_in);
     let wrong = JointState { joints: [0.0, -0.6, 0.0, 0.0, 0.0, 0.0], gripper: 0.0 };
     assert!(matches!(Guard::first_command(&envelope, &wrong), Err(Fault::StartsOutsideLimits { joint: 2, .. })));
+}
+
+#[test]
+fn a_joint_is_not_drawn_in_if_that_would_press_the_tool_into_the_table() {
+    // Joint 5 has the tool bent back under the wrist, so straightening it lowers the tool.
+    let bent_back = JointState { joints: [0.0, 1.9, -0.7, 0.0, 79f64.to_radians(), 0.0], gripper: 0.0 };
+    let with_table_at = |table_height| {
+        let limits = Limits { table_height, ..Limits::default() };
+        Guard::first_command(&Envelope { kinematics: Kinematics::default(), limits }, &bent_back)
+    };
+    let height = tool(&bent_back.joints).z;
+    assert!(matches!(with_table_at(height), Err(Fault::TableInTheWay { joint: 5, .. })));
+    assert!(with_table_at(height - 0.05).is_ok());
 }
 
 #[test]

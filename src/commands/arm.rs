@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use chanter_runtime::JOINTS;
-use chanter_station::arm::{self, ArmStatus, Slip};
+use chanter_station::arm::{self, ArmStatus, Criterion, Reset, Slip};
 use chanter_station::rig::Pace;
 use chanter_station::{Launch, Station};
 use serde_json::json;
@@ -100,9 +100,8 @@ fn still_station(launch: &Launch) -> Result<Station<'_>> {
 fn status(launch: &Launch, output: Output) -> Result<()> {
     let is_shared = arm::is_in_use_beside(launch)?;
     let station = (!is_shared).then(|| still_station(launch)).transpose()?;
-    let ArmStatus { health, firmware } = arm::status(launch, station.as_ref())?;
+    let ArmStatus { health, firmware, problem } = arm::status(launch, station.as_ref())?;
     let pose = health.measured;
-    let problem = health.problem.as_ref().map(ToString::to_string);
 
     let mut rows = vec![["joint", "degrees", "motor °C", "driver °C", "volts"].map(String::from)];
     for ((motor, angle), joint) in health.motors.iter().zip(pose.joints).zip(1..) {
@@ -155,15 +154,19 @@ fn open(arguments: &MoveArguments, output: Output) -> Result<()> {
 
 fn reset(arguments: &ResetArguments, output: Output) -> Result<()> {
     let launch = arguments.arm.read()?;
-    let slipped = arm::reset(&moving_station(&launch, Pace::Virtual, arguments.yes)?, arguments.supported)?;
+    let Reset { slipped, had_leader } =
+        arm::reset(&moving_station(&launch, Pace::Virtual, arguments.yes)?, arguments.supported)?;
     let mut text = "the arm is reset, with its motors off".to_owned();
+    if had_leader {
+        text += "\nChanter will drive it again, so the leader that was on this bus MUST STAY UNPLUGGED";
+    }
     for Slip { joint, degrees } in &slipped {
         text += &format!(
             "\njoint {joint}'s reading changed by {degrees:.1} degrees. Unless it moved that far, its zero had slipped: \
              distrust what was recorded since its last overload, and run `chanter calibrate --check`"
         );
     }
-    output.print(&json!({"reset": true, "slipped": slipped}), text)
+    output.print(&json!({"reset": true, "slipped": slipped, "had_leader": had_leader}), text)
 }
 
 fn estop(arguments: &ArmArguments, output: Output) -> Result<()> {
@@ -183,21 +186,27 @@ fn commission(arguments: &CommissionArguments, output: Output) -> Result<()> {
     let launch = arguments.arm.read()?;
     let stop = signals::hold_arm(&launch, Pace::Virtual)?;
     let report = arm::commission(launch, terminal::operator(), stop, arguments.out.as_deref())?;
-    let mut text = format!("lag of each joint, feedback included: {:.0?} ms\n", report.lag_ms);
-    for (when, rest) in [("told to hold", &report.hold), ("without commands", &report.without_commands)] {
-        if let Some(rest) = rest {
-            text += &format!(
-                "{when}: it rests {:.2} degrees off its target, and drifts {:.2} in 2s\n",
-                rest.off_target_deg, rest.drift_deg
-            );
-        }
-    }
+    let mut rows = vec![["", "measured", "limit", "result"].map(String::from)];
+    rows.extend(report.criteria.iter().map(criterion_row));
+    let verdict = if report.passed { "PASS" } else { "FAIL" };
+    let folder = report.folder.display();
     output.print(
         &report,
-        format_args!("{text}saved in {}; park the arm before switching it off", report.folder.display()),
+        format_args!("{}{verdict}; saved in {folder}. Park the arm before switching it off", table(&rows)),
     )?;
-    if !report.problems.is_empty() {
+    if !report.passed {
         bail!("commissioning did not pass: {}", report.problems.join("; and "));
     }
     Ok(())
+}
+
+fn criterion_row(Criterion { name, measured, limit, unit, passed }: &Criterion) -> [String; 4] {
+    let decimals = if *unit == "ms" { 0 } else { 2 };
+    let amount = |value: f64| format!("{value:.decimals$} {unit}");
+    let result = match (measured, passed) {
+        (None, _) => "not measured",
+        (_, true) => "pass",
+        (_, false) => "FAIL",
+    };
+    [name.clone(), measured.map(amount).unwrap_or_default(), amount(*limit), result.into()]
 }

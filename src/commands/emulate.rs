@@ -7,8 +7,7 @@ use chanter_drivers::can::{Bus, PtyAdapter, SocketCan};
 use chanter_drivers::piper::{Emulator, EmulatorSettings, Firmware};
 use chanter_runtime::kinematics::Model;
 use chanter_runtime::priority::{self, Priority};
-use chanter_runtime::{Clock, MonotonicClock};
-use chanter_station::launch::MODELS;
+use chanter_runtime::{Clock, JointState, Joints, MonotonicClock};
 use serde_json::json;
 
 use crate::flags::choice;
@@ -17,8 +16,8 @@ use crate::signals;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// piper, piper_h or piper_l
-    #[arg(long, default_value = "piper", value_parser = |text: &str| choice(text, &MODELS))]
+    /// piper, piper_h, piper_l or piper_x
+    #[arg(long, default_value = "piper", value_parser = |text: &str| choice(text, &Model::ALL))]
     model: Model,
 
     /// The version to report; before S-V1.6-3 the zeros of joints 2 and 3 differ
@@ -31,15 +30,35 @@ pub struct Arguments {
     #[arg(value_parser = clap::value_parser!(u64).range(30..=150))]
     lag_ms: u64,
 
+    /// The six angles at which it is found, with its motors off. They may be outside its limits
+    #[arg(long, value_name = "J1,...,J6", default_value = "0,0,0,0,0,0", allow_hyphen_values = true, value_parser = parse_pose)]
+    pose_deg: Joints,
+
+    /// How far joint 6 is set to turn either way [default: 120 on a piper, else the model's range]
+    #[arg(long, value_name = "DEGREES", value_parser = clap::value_parser!(u8).range(1..=180))]
+    joint6_limit_deg: Option<u8>,
+
     /// Be on this CAN interface, such as vcan0, and not on a pseudo-terminal
     #[arg(long, value_name = "NAME")]
     interface: Option<String>,
 }
 
+fn parse_pose(text: &str) -> Result<Joints, &'static str> {
+    let angles = text.split(',').map(|angle| angle.trim().parse().ok().filter(|angle: &f64| angle.abs() <= 200.0));
+    let pose = angles.collect::<Option<Vec<_>>>().and_then(|angles| angles.try_into().ok());
+    pose.ok_or("give six angles from -200 to 200 degrees, as in 0,-3.7,0,-106,20,0")
+}
+
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let Arguments { model, firmware, lag_ms, .. } = *arguments;
-    let mut arm =
-        Emulator::new(&EmulatorSettings { model, firmware, lag: Duration::from_millis(lag_ms), ..Default::default() });
+    let Arguments { model, firmware, lag_ms, pose_deg, joint6_limit_deg, .. } = *arguments;
+    let settings = EmulatorSettings {
+        model,
+        firmware,
+        lag: Duration::from_millis(lag_ms),
+        joint6_limit: joint6_limit_deg.map(|degrees| f64::from(degrees).to_radians()),
+        ..Default::default()
+    };
+    let mut arm = Emulator::resting(&settings, &JointState { joints: pose_deg.map(f64::to_radians), gripper: 0.0 });
     let (mut bus, path, scheme): (Box<dyn Bus>, _, _) = match &arguments.interface {
         Some(name) => {
             (Box::new(SocketCan::open(name).with_context(|| format!("cannot open {name}"))?), name.clone(), "")

@@ -1,6 +1,6 @@
 //! The scene as solids and light. The arm is drawn from primitives, at about its real size.
 
-use chanter_runtime::kinematics::Pose;
+use chanter_runtime::kinematics::{Model, Pose};
 use nalgebra::{Point3, Translation3, UnitQuaternion, Vector3};
 
 use crate::condition::Condition;
@@ -53,6 +53,9 @@ pub fn solids(scene: &Scene, world: &WorldState) -> Vec<Solid> {
     solids.extend(
         [-1.0, 1.0].map(|side| solid(Shape::Box(FINGER), flange * finger_centre(side, world.arm.gripper), METAL)),
     );
+    if scene.kinematics.model() == Model::PiperX {
+        solids.extend([drum(forearm, 0.028, 0.03), tube(origin(forearm), origin(wrist), 0.022, SHELL)]);
+    }
     // The table is cleared for a calibration.
     if world.placard.is_some() {
         return solids;

@@ -3,7 +3,7 @@
 //! The masses are the vendor's. Inertia, damping and friction are round numbers that make an unpowered arm drop
 //! in about half a second and a damped one sink over several; none was measured on an arm.
 
-use chanter_runtime::kinematics::{Kinematics, TOOL_LENGTH};
+use chanter_runtime::kinematics::{Kinematics, Model, TOOL_LENGTH};
 use chanter_runtime::{JOINTS, Joints};
 use nalgebra::{Point3, Vector3};
 
@@ -15,6 +15,14 @@ const LINKS: [(f64, [f64; 3]); JOINTS] = [
     (0.38, [0.0, -0.0008, -0.0039]),
     (0.383, [0.0, -0.061, -0.0023]),
     (0.507, [0.0, 0.0, 0.042]),
+];
+const PIPER_X_LINKS: [(f64, [f64; 3]); JOINTS] = [
+    LINKS[0],
+    LINKS[1],
+    (0.67, [0.2014, -0.0042, -0.0014]),
+    (0.39, [0.059, -0.0583, 0.002]),
+    (0.35, [0.0, -0.0128, -0.0043]),
+    LINKS[5],
 ];
 const GRAVITY: f64 = 9.81;
 /// kg·m².
@@ -42,6 +50,8 @@ pub(super) struct Body {
     pub kinematics: Kinematics,
     pub joints: Joints,
     pub velocities: Joints,
+    /// What the motors exert, N·m.
+    pub efforts: Joints,
     /// The joints' first-order time constant, s.
     pub lag: f64,
     /// How far a powered joint gives under load, rad per N·m.
@@ -72,6 +82,11 @@ impl Body {
                 self.joints = moved;
             }
             self.velocities[joint] = (self.joints[joint] - angle) / seconds;
+            self.efforts[joint] = match drive {
+                Drive::Follow { .. } => -torque,
+                Drive::Damped => -slipping,
+                Drive::Limp => 0.0,
+            };
         }
     }
 
@@ -88,10 +103,11 @@ impl Body {
     /// N·m about each joint's axis.
     pub fn gravity_torques(&self) -> Joints {
         let links = self.kinematics.base_from_links(&self.joints);
-        let centres: [_; JOINTS] = std::array::from_fn(|link| links[link] * Point3::from(LINKS[link].1));
+        let masses = if self.kinematics.model() == Model::PiperX { PIPER_X_LINKS } else { LINKS };
+        let centres: [_; JOINTS] = std::array::from_fn(|link| links[link] * Point3::from(masses[link].1));
         std::array::from_fn(|joint| {
             let moment: Vector3<f64> = (joint..JOINTS)
-                .map(|link| (centres[link].coords - links[joint].translation.vector) * LINKS[link].0)
+                .map(|link| (centres[link].coords - links[joint].translation.vector) * masses[link].0)
                 .sum();
             moment.cross(&(-Vector3::z() * GRAVITY)).dot(&(links[joint].rotation * Vector3::z()))
         })

@@ -1,7 +1,8 @@
 //! The arm's side of the protocol.
 //!
 //! Where a real arm's behaviour is unknown, this takes the more dangerous reading: a stale or zero target runs
-//! as soon as the mode allows, and the arm falls whenever its torque goes.
+//! as soon as the mode allows, the arm falls whenever its torque goes, high-follow mode lasts until a reset, and a
+//! reset does not clear the gripper's errors.
 
 use std::collections::VecDeque;
 use std::io;
@@ -15,7 +16,9 @@ use super::feedback::{ArmStatus, DriverState, FLAG_ENABLED, Feedback, GripperSta
 use super::identity::{EMULATOR_MARK, Firmware};
 use super::payload::{GripperParameters, JointLimits};
 use super::request::{ALL_JOINTS, CONTROL_CAN, CONTROL_STANDBY, Forbidden, HostFrame, MOVE_JOINT, Request};
-use super::units::{FULL_SPEED, from_micrometres, from_millidegrees, joint_pair, to_micrometres, to_millidegrees};
+use super::units::{
+    FULL_SPEED, from_micrometres, from_millidegrees, joint_pair, to_micrometres, to_pose_pairs, torque_constants,
+};
 use crate::can::{Bus, CanFrame};
 
 const STATUS_EMERGENCY_STOP: u8 = 1;
@@ -26,6 +29,8 @@ const DRIVER_DIVIDER: u64 = 5;
 const MAX_ANSWERS: usize = 48;
 /// m/s.
 const GRIPPER_SPEED: f64 = 0.15;
+/// A standard arm's limit in the vendor's first SDK, in degrees. The joint's stops are at 170.
+const USUAL_JOINT6_LIMIT: f64 = 120.0;
 
 #[derive(Clone, Debug)]
 pub struct EmulatorSettings {
@@ -38,12 +43,34 @@ pub struct EmulatorSettings {
     pub gripper_range_mm: u8,
     /// How far each joint really is from where it reads, until a reset, rad.
     pub zero_errors: Joints,
+    /// How far joint 6 is set to turn either way, rad. `None` is what is usual for the model.
+    pub joint6_limit: Option<f64>,
 }
 
 impl Default for EmulatorSettings {
     fn default() -> Self {
         let (firmware, lag) = (Firmware(1, 8, 2), Duration::from_millis(60));
-        Self { model: Model::Piper, firmware, lag, sag: 0.0003, gripper_range_mm: 70, zero_errors: [0.0; JOINTS] }
+        Self {
+            model: Model::Piper,
+            firmware,
+            lag,
+            sag: 0.0003,
+            gripper_range_mm: 70,
+            zero_errors: [0.0; JOINTS],
+            joint6_limit: None,
+        }
+    }
+}
+
+impl EmulatorSettings {
+    /// The arm's geometry, with the joint ranges that it is set to.
+    pub fn kinematics(&self) -> Kinematics {
+        let mut kinematics = Kinematics::new(self.model, self.firmware.joint_zero());
+        let usual = (self.model == Model::Piper).then_some(USUAL_JOINT6_LIMIT.to_radians());
+        if let Some(limit) = self.joint6_limit.or(usual) {
+            assert!(kinematics.narrow(JOINTS - 1, -limit..=limit), "joint 6's limit is not negative");
+        }
+        kinematics
     }
 }
 
@@ -56,6 +83,8 @@ struct Gripper {
     /// Where the motor has got to, and where the fingers have: they differ around an object.
     driven: f64,
     opening: f64,
+    /// Flags that stay set, and keep it off, until a frame clears them.
+    errors: u8,
 }
 
 #[derive(Debug)]
@@ -64,8 +93,10 @@ pub struct Emulator {
     firmware: Firmware,
     status: ArmStatus,
     enabled: [bool; JOINTS],
-    /// After a reset the first request to enable does nothing.
-    ignore_next_enable: bool,
+    /// After a reset the first request to enable a joint does nothing.
+    ignores_next_enable: [bool; JOINTS],
+    /// A leader's mode, in which the speed cap does not apply. The status frame does not show it.
+    is_high_follow: bool,
     target: Joints,
     zero_errors: Joints,
     speed: f64,
@@ -86,20 +117,30 @@ impl Emulator {
 
     /// An arm just switched on: folded, in standby, without torque.
     pub fn new(settings: &EmulatorSettings) -> Self {
-        let kinematics = Kinematics::new(settings.model, settings.firmware.joint_zero());
+        let kinematics = settings.kinematics();
         let tenths = |angle: &f64| (angle.to_degrees() * 10.0).round() as i16;
+        let speed = (FULL_SPEED * 100.0) as u16;
         let limits = std::array::from_fn(|index| {
             let range = &kinematics.ranges()[index];
-            JointLimits { joint: index as u8 + 1, max: tenths(range.end()), min: tenths(range.start()), speed: 3000 }
+            JointLimits { joint: index as u8 + 1, max: tenths(range.end()), min: tenths(range.start()), speed }
         });
         let still = [0.0; JOINTS];
         let (lag, sag) = (settings.lag.as_secs_f64(), settings.sag);
         Self {
-            body: Body { kinematics, joints: still, velocities: still, lag, sag, blocked: [false; JOINTS] },
+            body: Body {
+                kinematics,
+                joints: still,
+                velocities: still,
+                efforts: still,
+                lag,
+                sag,
+                blocked: [false; JOINTS],
+            },
             firmware: settings.firmware,
             status: ArmStatus::default(),
             enabled: [false; JOINTS],
-            ignore_next_enable: false,
+            ignores_next_enable: [false; JOINTS],
+            is_high_follow: false,
             target: still,
             zero_errors: settings.zero_errors,
             speed: 0.0,
@@ -118,13 +159,27 @@ impl Emulator {
         }
     }
 
+    /// An arm just switched on, which was left in `pose`. That may be outside its limits.
+    pub fn resting(settings: &EmulatorSettings, pose: &JointState) -> Self {
+        let mut arm = Self::new(settings);
+        arm.body.joints = pose.joints;
+        (arm.gripper.opening, arm.gripper.driven) = (pose.gripper, pose.gripper);
+        arm
+    }
+
     /// An arm that an earlier run left holding a pose.
     pub fn holding(settings: &EmulatorSettings, pose: &JointState) -> Self {
         let mut arm = Self::new(settings);
         (arm.body.joints, arm.target, arm.speed) = (pose.joints, pose.joints, FULL_SPEED);
         (arm.status.control, arm.status.movement, arm.enabled) = (CONTROL_CAN, MOVE_JOINT, [true; JOINTS]);
-        arm.gripper =
-            Gripper { enabled: true, target: pose.gripper, effort: 1.0, driven: pose.gripper, opening: pose.gripper };
+        arm.gripper = Gripper {
+            enabled: true,
+            target: pose.gripper,
+            effort: 1.0,
+            driven: pose.gripper,
+            opening: pose.gripper,
+            errors: 0,
+        };
         arm
     }
 
@@ -144,6 +199,8 @@ impl Emulator {
             "no torque: the arm falls unless it is folded"
         } else if self.status.status != 0 {
             "enabled, with a fault"
+        } else if self.is_high_follow {
+            "enabled, in high-follow mode: no speed cap until a reset"
         } else if self.is_following() {
             "enabled, following joint targets"
         } else {
@@ -161,6 +218,12 @@ impl Emulator {
         self.zero_errors[index] += angle;
     }
 
+    /// Sets error flags on the gripper, which turn it off until they are cleared.
+    pub fn trip_gripper(&mut self, flags: u8) {
+        self.gripper.errors |= flags;
+        self.gripper.enabled = false;
+    }
+
     /// The opening that the gripper's motor is driving to, m, and the effort it may use, N·m.
     pub fn gripper_drive(&self) -> (f64, f64) {
         (self.gripper.driven, self.gripper.effort)
@@ -172,7 +235,8 @@ impl Emulator {
         while let Some(frame) = bus.receive()? {
             match HostFrame::decode(&frame) {
                 Some(HostFrame::Request(request)) => self.obey(request),
-                Some(HostFrame::Forbidden(Forbidden::UnplannedMode { control, movement, .. })) => {
+                Some(frame @ HostFrame::Forbidden(Forbidden::UnplannedMode { control, movement, .. })) => {
+                    self.is_high_follow |= frame.is_high_follow();
                     (self.status.control, self.status.movement, self.speed) = (control, movement, FULL_SPEED);
                 }
                 Some(HostFrame::Forbidden(_)) | None => {}
@@ -202,22 +266,35 @@ impl Emulator {
             Request::Reset => {
                 self.zero_errors = [0.0; JOINTS];
                 self.status = ArmStatus { control: CONTROL_STANDBY, ..ArmStatus::default() };
-                (self.enabled, self.gripper.enabled, self.ignore_next_enable) = ([false; JOINTS], false, true);
+                self.enabled = [false; JOINTS];
+                self.ignores_next_enable = [true; JOINTS];
+                self.gripper.enabled = false;
+                self.is_high_follow = false;
             }
             Request::Mode { control, movement, speed_percent, .. } => {
                 (self.status.control, self.status.movement) = (control, movement);
-                self.speed = FULL_SPEED * f64::from(speed_percent.min(100)) / 100.0;
+                let percent = if self.is_high_follow { 100 } else { speed_percent.min(100) };
+                self.speed = FULL_SPEED * f64::from(percent) / 100.0;
             }
             Request::JointTarget { pair, angles } => self.aim(usize::from(pair) * 2, angles),
-            Request::Gripper { opening, effort, enable, .. } => {
+            Request::Gripper { opening, effort, enable, clear_error } => {
                 let range = f64::from(self.gripper_parameters.range_mm) / 1000.0;
-                self.gripper.enabled = enable && range > 0.0;
+                if clear_error {
+                    self.gripper.errors = 0;
+                }
+                self.switch_gripper(enable);
                 self.gripper.target = from_micrometres(opening).clamp(0.0, range);
                 self.gripper.effort = f64::from(effort.min(5000)) / 1000.0;
             }
-            Request::Enable { .. } if std::mem::take(&mut self.ignore_next_enable) => {}
-            Request::Enable { joint } => named(joint).for_each(|index| self.enabled[index] = true),
-            Request::Disable { joint } => named(joint).for_each(|index| self.enabled[index] = false),
+            Request::Enable { joint } | Request::Disable { joint } => {
+                let enable = matches!(request, Request::Enable { .. });
+                for index in named(joint) {
+                    self.enabled[index] = enable && !std::mem::take(&mut self.ignores_next_enable[index]);
+                }
+                if joint >= ALL_JOINTS {
+                    self.switch_gripper(enable);
+                }
+            }
             Request::QueryLimits { joint } => {
                 named(joint).for_each(|index| self.answer(Feedback::Limits(self.limits[index])))
             }
@@ -251,6 +328,11 @@ impl Emulator {
         if let id @ (0x474 | 0x475 | 0x47A | 0x47D) = request.encode().id {
             self.answer(Feedback::Acknowledgement { setting: id as u8, zeroed: 0 });
         }
+    }
+
+    /// Once it is on, it goes to its last target, which is closed after power-up.
+    fn switch_gripper(&mut self, on: bool) {
+        self.gripper.enabled = on && self.gripper.errors == 0 && self.gripper_parameters.range_mm > 0;
     }
 
     /// A target beyond a limit latches a fault, and targets are ignored from then on.
@@ -293,25 +375,28 @@ impl Emulator {
 
     fn report(&mut self) {
         let joints = std::array::from_fn(|index| self.body.joints[index] - self.zero_errors[index]);
-        let flange = self.body.kinematics.base_from_flange(&joints);
-        let (roll, pitch, yaw) = flange.rotation.euler_angles();
-        let [x, y, z] = flange.translation.vector.map(to_micrometres).into();
-        let [roll, pitch, yaw] = [roll, pitch, yaw].map(to_millidegrees);
+        let model = self.body.kinematics.model();
+        let flange = self.body.kinematics.base_from_flange(&joints) * model.vendor_flange_from_flange().inverse();
         let flags = |enabled: bool| if enabled { FLAG_ENABLED } else { 0 };
 
         self.say(Feedback::Status(self.status));
-        for (pair, values) in (0..).zip([[x, y], [z, roll], [pitch, yaw]]) {
+        for (pair, values) in (0..).zip(to_pose_pairs(&flange)) {
             self.say(Feedback::Pose { pair, values });
         }
         for pair in 0..3 {
             self.say(Feedback::Joints { pair, angles: joint_pair(&joints, pair) });
         }
-        let Gripper { enabled, effort, driven, opening, .. } = self.gripper;
+        let Gripper { enabled, effort, driven, opening, errors, .. } = self.gripper;
         let effort = if opening > driven + 0.002 { (effort * 1000.0) as i16 } else { 0 };
-        self.say(Feedback::Gripper(GripperState { opening: to_micrometres(opening), effort, flags: flags(enabled) }));
+        self.say(Feedback::Gripper(GripperState {
+            opening: to_micrometres(opening),
+            effort,
+            flags: flags(enabled) | errors,
+        }));
         for (index, angle) in joints.iter().enumerate() {
             let (speed, position) = ((self.body.velocities[index] * 1000.0) as i16, (angle * 1000.0) as i32);
-            self.say(Feedback::Motor { index: index as u8, speed, current: 0, position });
+            let current = (self.body.efforts[index] / torque_constants(model)[index] * 1000.0) as i16;
+            self.say(Feedback::Motor { index: index as u8, speed, current, position });
         }
         if self.steps.is_multiple_of(DRIVER_DIVIDER) {
             for (index, enabled) in (0..).zip(self.enabled) {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use chanter_runtime::kinematics::{JointZero, Kinematics, Model};
+use chanter_runtime::kinematics::JointZero;
 use chanter_runtime::{Fault, JOINTS};
 
 use super::payload::{GripperParameters, JointLimits};
@@ -62,35 +62,6 @@ impl Identity {
             "the arm's gripper range is set to {range_mm} mm, but limits.gripper_range is {configured} m. Correct the launch \
              file, or run `chanter arm configure --gripper-range-mm 70` (or 100): the gripper is inert until it is set"
         )))
-    }
-
-    /// The geometry of this arm, with its joint ranges narrowed to those it is set to. No frame names the model,
-    /// so the limits are also the only check that it is the one configured.
-    pub fn kinematics(&self, model: Model) -> Result<Kinematics, ConnectError> {
-        let mut kinematics = Kinematics::new(model, self.firmware.joint_zero());
-        for (index, limits) in self.limits.iter().enumerate() {
-            let (joint, min, max) = (index + 1, f64::from(limits.min) / 10.0, f64::from(limits.max) / 10.0);
-            if min >= max {
-                return Err(ConnectError::Mismatch(format!(
-                    "joint {joint}'s limits read {min} to {max} degrees, so the arm's settings are corrupt. \
-                     Power-cycle it while folded; if that does not help, restore its defaults with the vendor's tool"
-                )));
-            }
-            // Joint 5 tells the standard arm (70 degrees) from the H and L (89.5).
-            let expected = kinematics.ranges()[index].end().to_degrees();
-            if joint == 5 && (max - expected).abs() > 10.0 {
-                return Err(ConnectError::Mismatch(format!(
-                    "joint 5 goes to {max} degrees, but on the configured model it goes to {expected:.1}. \
-                     Set arm.model to piper, piper_h or piper_l, whichever this is"
-                )));
-            }
-            if !kinematics.narrow(index, min.to_radians()..=max.to_radians()) {
-                return Err(ConnectError::Mismatch(format!(
-                    "joint {joint}'s limits, {min} to {max} degrees, lie outside the configured model's. Check arm.model"
-                )));
-            }
-        }
-        Ok(kinematics)
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use chanter_runtime::{Fault, JOINTS, JointState, SERVO_PERIOD, Time};
+use chanter_runtime::kinematics::{Model, Pose};
+use chanter_runtime::{Dynamics, Fault, JOINTS, JointState, SERVO_PERIOD, Time};
 
 use super::feedback::{ArmStatus, DriverState, FLAG_ENABLED, Feedback, GripperState};
 use super::request::{CONTROL_CAN, CONTROL_TEACH, FIRST_UNPLANNED_MOVE, MOVE_JOINT, Request};
-use super::units::{from_micrometres, from_millidegrees};
+use super::units::{MotorReading, from_micrometres, from_millidegrees, from_pose_pairs, to_dynamics};
 use crate::can::CanFrame;
 
 /// Status, joints and gripper come every 5 ms.
@@ -47,6 +48,11 @@ impl<T> Default for Latest<T> {
 }
 
 impl<T: Copy> Latest<T> {
+    /// For feedback that Chanter can do without.
+    fn if_fresh(&self, now: Time) -> Option<T> {
+        self.fresh(now, "", FAST_LIMIT).ok()
+    }
+
     fn fresh(&self, now: Time, what: &'static str, limit: Duration) -> Result<T, Fault> {
         let age = now.since(self.0.map_or(Time::ZERO, |(_, heard)| heard));
         self.0.filter(|_| age <= limit).map(|(value, _)| value).ok_or(Fault::StaleFeedback { what, age, limit })
@@ -60,6 +66,8 @@ pub(super) struct Monitor {
     last_poll: Option<Time>,
     status: Latest<ArmStatus>,
     joints: [Latest<[i32; 2]>; 3],
+    flange: [Latest<[i32; 2]>; 3],
+    motors: [Latest<MotorReading>; JOINTS],
     gripper: Latest<GripperState>,
     drivers: [Latest<DriverState>; JOINTS],
     /// The first command that came from someone else.
@@ -104,7 +112,10 @@ impl Monitor {
             Feedback::Joints { pair, angles } => self.hear_joints(pair.into(), angles),
             Feedback::Gripper(state) => self.gripper = Latest(Some((state, now))),
             Feedback::Driver { index, state } => self.drivers[usize::from(index)] = Latest(Some((state, now))),
-            Feedback::Pose { .. } | Feedback::Motor { .. } => {}
+            Feedback::Pose { pair, values } => self.flange[usize::from(pair)] = Latest(Some((values, now))),
+            Feedback::Motor { index, speed, current, .. } => {
+                self.motors[usize::from(index)] = Latest(Some((MotorReading { speed, current }, now)));
+            }
             reply => return Some(reply),
         }
         None
@@ -150,7 +161,19 @@ impl Monitor {
         Ok(JointState { joints, gripper: from_micrometres(self.gripper()?.opening) })
     }
 
-    /// Every kind of feedback is fresh.
+    /// Where the arm's own kinematics put its flange. Some arms do not say, and no flange can be at all zeros.
+    pub fn flange(&self) -> Option<Pose> {
+        let [first, second, third] = self.flange.map(|pair| pair.if_fresh(self.listened));
+        let pairs = [first?, second?, third?];
+        (pairs != [[0; 2]; 3]).then(|| from_pose_pairs(pairs))
+    }
+
+    pub fn dynamics(&self, model: Model) -> Dynamics {
+        let motors = self.motors.map(|motor| motor.if_fresh(self.listened));
+        to_dynamics(model, motors, self.gripper().ok().map(|gripper| gripper.effort))
+    }
+
+    /// Every kind of feedback that Chanter needs is fresh.
     pub fn check_heard(&self) -> Result<(), Fault> {
         self.status()?;
         self.measured()?;
@@ -251,15 +274,20 @@ const JOINT_FLAGS: [Flag; 5] = [
     (5, "a driver error", RESET),
 ];
 
-const PARK: &str = "Run `chanter arm park`, which does without the gripper, and then power-cycle the arm.";
+/// Enabling the arm clears these errors, unless their cause remains.
+const CLEAR: &str = "The next command that moves the arm tries to clear that.";
 
 const GRIPPER_FLAGS: [Flag; 6] = [
     (0, "low voltage at the gripper", POWER),
-    (1, "an overheated gripper motor", PARK),
-    (2, "too much current in the gripper", "Lower limits.grip_effort."),
-    (3, "an overheated gripper driver", PARK),
-    (4, "a fault in the gripper's sensor", PARK),
-    (5, "an error in the gripper's driver", PARK),
+    (1, "an overheated gripper motor", CLEAR),
+    (
+        2,
+        "too much current in the gripper",
+        "Lower limits.grip_effort. The next command that moves the arm tries to clear the error.",
+    ),
+    (3, "an overheated gripper driver", CLEAR),
+    (4, "a fault in the gripper's sensor", CLEAR),
+    (5, "an error in the gripper's driver", CLEAR),
 ];
 
 fn first_flag(flags: u8, meanings: &[Flag]) -> Option<(&'static str, &'static str)> {

@@ -1,12 +1,13 @@
 //! The poses that go by on a bus which Chanter only listens to.
 
-use chanter_runtime::{Fault, JointState, Joints};
+use chanter_runtime::kinematics::Model;
+use chanter_runtime::{Dynamics, Fault, JOINTS, JointState, Joints};
 
 use super::connection::{FRAMES_PER_POLL, bus_fault};
 use super::feedback::Feedback;
 use super::monitor::PLAUSIBLE_ANGLE;
 use super::request::{HostFrame, Request};
-use super::units::{from_micrometres, from_millidegrees};
+use super::units::{MotorReading, from_micrometres, from_millidegrees, to_dynamics};
 use crate::can::Bus;
 
 /// A pose that comes two joints to a frame.
@@ -48,11 +49,19 @@ pub struct PassiveListener {
     /// By a leader.
     pub commanded: HeardPose,
     pub measured: HeardPose,
+    motors: [Option<MotorReading>; JOINTS],
+    gripper_effort: Option<i16>,
 }
 
 impl PassiveListener {
     pub fn new(bus: Box<dyn Bus>) -> Self {
-        Self { bus, commanded: HeardPose::default(), measured: HeardPose::default() }
+        let (commanded, measured) = Default::default();
+        Self { bus, commanded, measured, motors: [None; JOINTS], gripper_effort: None }
+    }
+
+    /// The follower's velocities and efforts, as far as they have been heard since the last call.
+    pub fn take_dynamics(&mut self, model: Model) -> Dynamics {
+        to_dynamics(model, std::mem::take(&mut self.motors), self.gripper_effort.take())
     }
 
     pub fn poll(&mut self) -> Result<(), Fault> {
@@ -66,7 +75,13 @@ impl PassiveListener {
                     self.commanded.gripper = Some(from_micrometres(opening))
                 }
                 (_, Some(Feedback::Joints { pair, angles })) => self.measured.hear(pair, angles),
-                (_, Some(Feedback::Gripper(state))) => self.measured.gripper = Some(from_micrometres(state.opening)),
+                (_, Some(Feedback::Gripper(state))) => {
+                    self.measured.gripper = Some(from_micrometres(state.opening));
+                    self.gripper_effort = Some(state.effort);
+                }
+                (_, Some(Feedback::Motor { index, speed, current, .. })) => {
+                    self.motors[usize::from(index)] = Some(MotorReading { speed, current });
+                }
                 _ => {}
             }
         }

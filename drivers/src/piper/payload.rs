@@ -25,11 +25,16 @@ pub struct JointLimits {
     /// 0.1 degree.
     pub max: i16,
     pub min: i16,
-    /// 0.001 rad/s.
+    /// 0.01 rad/s, although the vendor's first SDK says 0.001.
     pub speed: u16,
 }
 
 impl JointLimits {
+    /// The least and the most.
+    pub(super) fn degrees(&self) -> [f64; 2] {
+        [self.min, self.max].map(|tenths| f64::from(tenths) / 10.0)
+    }
+
     pub(super) fn pack(&self) -> [u8; 8] {
         pack(&[&[self.joint], &self.max.to_be_bytes(), &self.min.to_be_bytes(), &self.speed.to_be_bytes()])
     }

@@ -10,6 +10,7 @@ const UNPLANNED: u8 = 0xAD;
 /// MIT is move mode 4, or 6 from firmware 1.8-8; the planned modes are those below.
 pub const FIRST_UNPLANNED_MOVE: u8 = 4;
 
+/// This includes the gripper, which moves to its old target when it is enabled so.
 pub const ALL_JOINTS: u8 = 7;
 pub const CONTROL_STANDBY: u8 = 0;
 pub const CONTROL_CAN: u8 = 1;
@@ -106,6 +107,12 @@ pub enum HostFrame {
 }
 
 impl Request {
+    /// Joint control over CAN, at a share of the arm's full speed.
+    pub(super) fn joint_mode(speed_percent: f64) -> Self {
+        let speed_percent = speed_percent.clamp(1.0, 100.0) as u8;
+        Self::Mode { control: CONTROL_CAN, movement: MOVE_JOINT, speed_percent, mount: 0 }
+    }
+
     pub fn encode(&self) -> CanFrame {
         /// Leaves a 16-bit setting as it is.
         const KEEP: [u8; 2] = [0x7F, 0xFF];
@@ -147,6 +154,11 @@ impl Request {
 impl HostFrame {
     pub fn decode(frame: &CanFrame) -> Option<Self> {
         Self::forbidden(frame).map(Self::Forbidden).or_else(|| Self::request(frame).map(Self::Request))
+    }
+
+    /// Whether this is the mode frame with which a leader arm puts its follower in high-follow mode.
+    pub fn is_high_follow(&self) -> bool {
+        matches!(self, Self::Forbidden(Forbidden::UnplannedMode { movement: MOVE_JOINT, .. }))
     }
 
     fn forbidden(frame: &CanFrame) -> Option<Forbidden> {

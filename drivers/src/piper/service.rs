@@ -22,6 +22,8 @@ pub struct Health {
     pub motors: [DriverState; JOINTS],
     /// Why the arm could not be enabled now.
     pub problem: Option<Fault>,
+    /// An error that the gripper has latched. Enabling the arm clears it, unless its cause remains.
+    pub gripper_error: Option<Fault>,
 }
 
 impl Health {
@@ -68,7 +70,8 @@ impl Connection {
             measured: monitor.measured()?,
             control: CONTROLS.get(usize::from(monitor.status()?.control)).unwrap_or(&"unknown"),
             motors: std::array::from_fn(|index| motors[index]),
-            problem: monitor.check_well().and(monitor.check_planned()).and(monitor.check_gripper()).err(),
+            problem: monitor.check_well().and(monitor.check_planned()).err(),
+            gripper_error: monitor.check_gripper().err(),
         })
     }
 

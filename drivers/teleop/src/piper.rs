@@ -3,7 +3,7 @@
 use std::thread;
 
 use chanter_drivers::can::Bus;
-use chanter_drivers::piper::PassiveListener;
+use chanter_drivers::piper::{HeardPose, PassiveListener};
 use chanter_runtime::Input;
 
 use crate::{Device, DeviceError, POLL_PERIOD};
@@ -19,9 +19,20 @@ impl PiperLeader {
 impl Device for PiperLeader {
     fn read(&mut self) -> Result<Option<Input>, DeviceError> {
         thread::sleep(POLL_PERIOD);
-        self.0.poll().map_err(|fault| DeviceError::NoReading(fault.to_string()))?;
-        // An arm in the leader role sends commands. Any other, such as one in teach mode, sends its feedback.
-        let heard = if self.0.commanded.joints().is_some() { &mut self.0.commanded } else { &mut self.0.measured };
-        Ok(heard.take_new().map(|joints| Input::Pose { joints, gripper: heard.gripper }))
+        let listener = &mut self.0;
+        if let Err(fault) = listener.poll() {
+            // It may be moved unheard from now on.
+            listener.commanded = HeardPose::default();
+            return Err(DeviceError::NoReading(fault.to_string()));
+        }
+        // An arm in the leader role sends commands, and only while it is moved. So it is still at the last pose heard.
+        if let Some(joints) = listener.commanded.joints() {
+            return Ok(Some(Input::Pose { joints, gripper: listener.commanded.gripper }));
+        }
+        if listener.measured.joints().is_none() {
+            return Err(DeviceError::NoReading("move the leader, which has not been heard yet".into()));
+        }
+        // Any other, such as one in teach mode, sends its feedback all the time. Its silence is a failure.
+        Ok(listener.measured.take_new().map(|joints| Input::Pose { joints, gripper: listener.measured.gripper }))
     }
 }

@@ -100,7 +100,8 @@ fn the_servo_thread_neither_allocates_nor_frees_while_following_clamping_or_stop
     });
     let link = Connection::listen(Box::new(Watched { bus, first: None, tally: tally.clone() }), &clock).unwrap();
     let mut arm = Piper::identify(link, &clock).unwrap();
-    let envelope = arm.fit(Model::Piper, &Limits::default()).unwrap();
+    let geometry = arm.geometry(Model::Piper, &clock).unwrap();
+    let envelope = arm.fit(geometry, &Limits::default()).unwrap();
     let mut controller = Controller::enable(Box::new(arm), envelope, Vec::new(), Stop::default(), &clock).unwrap();
     let (worker, ()) = Worker::spawn(|| Ok::<_, ()>((Box::new(Wild) as Box<dyn Policy>, ()))).unwrap();
 

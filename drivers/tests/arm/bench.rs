@@ -11,8 +11,8 @@ use chanter_drivers::can::{Bus, CanFrame, Wire};
 use chanter_drivers::piper::{ConnectError, Connection, Emulator, EmulatorSettings, HostFrame, Piper, Request};
 use chanter_runtime::kinematics::Model;
 use chanter_runtime::{
-    Camera, Clock, Controller, JointState, Limits, Motion, Policy, PolicyError, Rows, Stop, Summary, TickRecord, Time,
-    lockstep,
+    Approach, Camera, Clock, Controller, Envelope, JointState, Limits, Motion, Policy, PolicyError, Rows, Stop,
+    Summary, TickRecord, Time, lockstep,
 };
 
 pub const OVER_TABLE: JointState = JointState { joints: [0.0, 1.5, -1.1, 0.0, 1.0, 0.0], gripper: 0.03 };
@@ -48,6 +48,7 @@ pub struct Bench {
     pub arm: RefCell<Emulator>,
     pub stop: Stop,
     pub model: Model,
+    pub limits: Limits,
     now: Cell<Time>,
     next_step: Cell<Time>,
     /// The middle of the bus: one end towards the arm, one towards the host.
@@ -65,6 +66,7 @@ impl Bench {
             arm: arm.into(),
             stop: Stop::default(),
             model: Model::Piper,
+            limits: Limits::default(),
             now: Cell::default(),
             next_step: Cell::default(),
             ends: (arm_end, to_arm, to_host).into(),
@@ -99,9 +101,13 @@ impl Bench {
 
     /// As another node on the bus would: both the arm and the host hear it.
     pub fn interject(&self, request: Request) {
+        self.interject_frame(request.encode());
+    }
+
+    pub fn interject_frame(&self, frame: CanFrame) {
         let (_, to_arm, to_host) = &mut *self.ends.borrow_mut();
-        to_arm.send(&[request.encode()]).unwrap();
-        to_host.send(&[request.encode()]).ok();
+        to_arm.send(&[frame]).unwrap();
+        to_host.send(&[frame]).ok();
     }
 
     /// Makes the host's sending and receiving fail, or work again with zero.
@@ -145,9 +151,37 @@ impl Bench {
         Piper::identify(self.listen()?, self)
     }
 
-    pub fn enable_with(&self, cameras: Vec<(Arc<str>, Box<dyn Camera>)>) -> Result<Controller, ConnectError> {
+    /// Connects, and checks the arm against `model` and `limits`.
+    pub fn fit(&self) -> Result<(Piper, Envelope), ConnectError> {
         let mut arm = self.connect()?;
-        let envelope = arm.fit(self.model, &Limits::default())?;
+        let geometry = arm.geometry(self.model, self)?;
+        let envelope = arm.fit(geometry, &self.limits)?;
+        Ok((arm, envelope))
+    }
+
+    /// The words with which enabling is refused. Nothing but queries may have been sent.
+    pub fn refusal(&self) -> String {
+        let error = self.enable().err().expect("the arm was enabled");
+        self.sleep(Duration::from_millis(10));
+        assert!(self.sent_since(Time::ZERO).iter().all(is_query), "{:?}", self.sent_since(Time::ZERO));
+        error.to_string()
+    }
+
+    /// Folds the arm and turns its motors off, as `chanter arm park` does.
+    pub fn park(&self, mut controller: Controller) {
+        let folded = JointState { joints: [0.0; 6], ..controller.held() };
+        let mut approach = Approach::plan(controller.envelope(), controller.held(), folded).unwrap();
+        let (summary, _) =
+            self.run(&mut controller, &motion(approach.ticks(), 0), |request| approach.act(request), |_| ());
+        assert_eq!(summary.fault, None);
+        assert!(self.pose().distance(&folded) < 0.01, "{:?}", self.pose());
+        controller.release(self).unwrap();
+        self.sleep(Duration::from_secs(3));
+        assert!(self.arm.borrow().condition().starts_with("no torque") && self.pose().is_folded());
+    }
+
+    pub fn enable_with(&self, cameras: Vec<(Arc<str>, Box<dyn Camera>)>) -> Result<Controller, ConnectError> {
+        let (arm, envelope) = self.fit()?;
         Ok(Controller::enable(Box::new(arm), envelope, cameras, self.stop.clone(), self)?)
     }
 
@@ -204,6 +238,11 @@ impl<F: FnMut(&chanter_runtime::Request) -> Result<Rows, PolicyError>> Policy fo
     fn act(&mut self, request: &chanter_runtime::Request) -> Result<Rows, PolicyError> {
         self.0(request)
     }
+}
+
+pub fn is_query(request: &Request) -> bool {
+    use Request::*;
+    matches!(request, QueryFirmware | QueryLimits { .. } | QueryCollisionLevels | QueryGripperParameters)
 }
 
 pub fn motion(ticks: u64, delay_ms: u64) -> Motion {

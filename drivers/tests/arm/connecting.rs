@@ -1,27 +1,9 @@
 use std::time::Duration;
 
 use chanter_drivers::piper::{Emulator, EmulatorSettings, Firmware, Request};
-use chanter_runtime::kinematics::{JointZero, Kinematics, Model};
-use chanter_runtime::{Clock, Controller, Fault, Limits, Time};
+use chanter_runtime::{Clock, Controller, Fault, Time};
 
-use crate::bench::{Bench, OVER_TABLE};
-
-fn is_query(request: &Request) -> bool {
-    use Request::*;
-    matches!(request, QueryFirmware | QueryLimits { .. } | QueryCollisionLevels | QueryGripperParameters)
-}
-
-/// The refusal's words. Nothing but queries may have been sent.
-fn refusal(bench: &Bench) -> String {
-    let error = bench.enable().err().expect("the arm was enabled");
-    bench.sleep(Duration::from_millis(10));
-    assert!(bench.sent_since(Time::ZERO).iter().all(is_query), "{:?}", bench.sent_since(Time::ZERO));
-    error.to_string()
-}
-
-fn with_settings(settings: EmulatorSettings) -> Bench {
-    Bench::new(Emulator::new(&settings))
-}
+use crate::bench::{Bench, OVER_TABLE, is_query};
 
 #[test]
 fn connecting_listens_first_and_sends_only_queries() {
@@ -78,7 +60,7 @@ fn enabling_an_arm_that_is_holding_neither_moves_it_nor_turns_its_gripper_off() 
 fn a_silent_arm_is_not_taken_for_one_at_zero() {
     let bench = Bench::folded();
     bench.tamper(|_| None);
-    assert!(refusal(&bench).contains("no status (0x2A1) from the arm"));
+    assert!(bench.refusal().contains("no status (0x2A1) from the arm"));
     assert_eq!(bench.sent_since(Time::ZERO), []);
 }
 
@@ -86,25 +68,24 @@ fn a_silent_arm_is_not_taken_for_one_at_zero() {
 fn with_another_sender_on_the_bus_nothing_is_sent() {
     let bench = Bench::over_table();
     bench.interject(Request::Gripper { opening: 0, effort: 1000, enable: true, clear_error: false });
-    assert!(refusal(&bench).contains("something else is commanding the arm (CAN ID 0x159)"));
+    assert!(bench.refusal().contains("something else is commanding the arm (CAN ID 0x159)"));
     assert_eq!(bench.sent_since(Time::ZERO), []);
 }
 
 #[test]
 fn what_the_arm_says_of_itself_can_forbid_enabling() {
     type Change = fn(&mut [u8; 8]);
-    let cases: [(u16, Change, &str); 6] = [
+    let cases: [(u16, Change, &str); 5] = [
         (0x2A1, |status| status[2] = 4, "MIT mode"),
         (0x2A1, |status| status[0] = 2, "teach mode"),
         (0x2A1, |status| status[1] = 1, "an emergency stop"),
         (0x473, |limits| limits[1..].fill(0xFF), "limits read -0.1 to -0.1 degrees"),
         (0x47E, |gripper| gripper[1] = 0, "gripper range is set to 0 mm"),
-        (0x2A5, |angles| angles[4..].copy_from_slice(&(-40_000i32).to_be_bytes()), "joint 2 reads -40.0 degrees"),
     ];
     for (id, change, words) in cases {
         let bench = Bench::folded();
         bench.rewrite(id, change);
-        let message = refusal(&bench);
+        let message = bench.refusal();
         assert!(message.contains(words), "{message}");
     }
 }
@@ -116,26 +97,13 @@ fn shifted_feedback_is_diagnosed() {
         frame.id += if frame.id >> 4 == 0x2A { 0x100 } else { 0 };
         Some(frame)
     });
-    assert!(refusal(&bench).contains("moved to CAN ID 0x3A1"));
+    assert!(bench.refusal().contains("moved to CAN ID 0x3A1"));
 }
 
 #[test]
-fn old_firmware_and_another_model_are_refused() {
-    let default = EmulatorSettings::default;
-    assert!(
-        refusal(&with_settings(EmulatorSettings { firmware: Firmware(1, 4, 9), ..default() })).contains("S-V1.4-9")
-    );
-    assert!(refusal(&with_settings(EmulatorSettings { model: Model::PiperH, ..default() })).contains("Set arm.model"));
-}
-
-#[test]
-fn the_firmware_decides_the_joint_zeros() {
-    for (firmware, zero) in [(Firmware(1, 6, 2), JointZero::Early), (Firmware(1, 6, 3), JointZero::Current)] {
-        let bench = with_settings(EmulatorSettings { firmware, ..EmulatorSettings::default() });
-        let envelope = bench.connect().unwrap().fit(Model::Piper, &Limits::default()).unwrap();
-        let expected = Kinematics::new(Model::Piper, zero).base_from_flange(&OVER_TABLE.joints);
-        assert_eq!(envelope.kinematics.base_from_flange(&OVER_TABLE.joints), expected);
-    }
+fn old_firmware_is_refused() {
+    let settings = EmulatorSettings { firmware: Firmware(1, 4, 9), ..EmulatorSettings::default() };
+    assert!(Bench::new(Emulator::new(&settings)).refusal().contains("S-V1.4-9"));
 }
 
 #[test]
@@ -149,8 +117,8 @@ fn an_arm_stuck_in_standby_is_given_up_on() {
 #[test]
 fn a_sender_that_began_while_the_operator_was_being_asked_is_heard() {
     let bench = Bench::folded();
-    let mut arm = bench.connect().unwrap();
-    let (envelope, asked) = (arm.fit(Model::Piper, &Limits::default()).unwrap(), bench.now());
+    let (arm, envelope) = bench.fit().unwrap();
+    let asked = bench.now();
     // Long enough to fill the host's buffer, and then a command only after the arm has been heard again.
     bench.sleep(Duration::from_secs(5));
     let mut frames = 0;

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use chanter_drivers::can::CanFrame;
 use chanter_drivers::piper::Request;
 use chanter_runtime::Clock;
 
@@ -45,4 +46,22 @@ fn a_target_beyond_a_limit_latches_a_fault() {
     bench.sleep(Duration::from_secs(1));
     assert_eq!(bench.arm.borrow().condition(), "enabled, with a fault");
     assert!(bench.pose().distance(&OVER_TABLE) < 0.005);
+}
+
+#[test]
+fn after_a_leader_the_speed_cap_does_nothing_until_a_reset() {
+    let bench = Bench::folded();
+    let turn_slowly_to = |millidegrees| {
+        let before = bench.pose().joints[0];
+        bench.interject(Request::Enable { joint: 1 });
+        bench.interject(Request::Enable { joint: 1 });
+        bench.interject(Request::Mode { control: 1, movement: 1, speed_percent: 1, mount: 0 });
+        bench.interject(Request::JointTarget { pair: 0, angles: [millidegrees, 0] });
+        bench.sleep(Duration::from_secs(1));
+        (bench.pose().joints[0] - before).abs()
+    };
+    bench.interject_frame(CanFrame { id: 0x151, data: [1, 1, 100, 0xAD, 0, 0, 0, 0] });
+    assert!(turn_slowly_to(60_000) > 1.0);
+    bench.interject(Request::Reset);
+    assert!((0.02..0.04).contains(&turn_slowly_to(0)));
 }

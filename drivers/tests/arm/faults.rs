@@ -170,6 +170,8 @@ fn stray_frames_and_a_garbled_angle_now_and_then_change_nothing() {
     let (summary, records) = bench.run(&mut controller, &motion(40, 0), sweep, |_| ());
     assert_eq!(summary.fault, None);
     assert!(records[39].executed.distance(&swept(39)) < 1e-9);
+    // The motors' own frames are gone, and their last values are not passed off as new.
+    assert_eq!((records[39].dynamics.velocities, records[39].dynamics.efforts), (None, None));
 }
 
 #[test]

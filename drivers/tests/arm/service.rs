@@ -5,31 +5,20 @@ use std::time::Duration;
 
 use chanter_drivers::can::{Bus, CanFrame};
 use chanter_drivers::piper::{Emulator, EmulatorSettings, Firmware, Request, emergency_stop};
-use chanter_runtime::kinematics::{Kinematics, Model};
-use chanter_runtime::{Approach, Clock, Envelope, Fault, JointState, Limits, Policy, Time};
+use chanter_runtime::kinematics::{JointZero, Kinematics, Model};
+use chanter_runtime::{Approach, Clock, Envelope, Fault, JointState, Limits, Time};
 use rand::{RngExt, SeedableRng};
 
-use crate::bench::{Bench, OVER_TABLE, motion};
+use crate::bench::{Bench, OVER_TABLE};
 
 #[test]
 fn every_model_with_either_joint_zero_folds_and_is_released_without_a_drop() {
-    for model in [Model::Piper, Model::PiperH, Model::PiperL] {
+    for model in Model::ALL {
         for firmware in [Firmware(1, 5, 2), Firmware(1, 8, 8)] {
             let mut bench =
                 Bench::new(Emulator::holding(&EmulatorSettings { model, firmware, ..Default::default() }, &OVER_TABLE));
             bench.model = model;
-            let mut controller = bench.enable().unwrap();
-            let mut approach = Approach::plan(controller.envelope(), controller.held(), JointState::default()).unwrap();
-            let (summary, _) =
-                bench.run(&mut controller, &motion(approach.ticks(), 0), |request| approach.act(request), |_| ());
-            assert_eq!(summary.fault, None);
-
-            controller.release(&bench).unwrap();
-            bench.sleep(Duration::from_secs(3));
-            assert!(
-                bench.arm.borrow().condition().starts_with("no torque") && bench.pose().is_folded(),
-                "{model:?} {firmware}"
-            );
+            bench.park(bench.enable().unwrap());
         }
     }
 }
@@ -43,13 +32,18 @@ fn an_arm_that_is_not_folded_is_never_released() {
 
 #[test]
 fn there_is_a_way_to_the_folded_pose_from_almost_anywhere() {
-    let envelope = Envelope { kinematics: Kinematics::default(), limits: Limits::default() };
-    let mut random = rand_pcg::Pcg64::seed_from_u64(2);
-    let poses = std::iter::repeat_with(|| envelope.kinematics.ranges().clone().map(|range| random.random_range(range)));
-    let poses =
-        poses.filter(|joints| envelope.contains(joints)).take(300).map(|joints| JointState { joints, gripper: 0.0 });
-    let planned = poses.filter(|pose| Approach::plan(&envelope, *pose, JointState::default()).is_ok()).count();
-    assert!(planned >= 294, "{planned}");
+    for model in [Model::Piper, Model::PiperX] {
+        let envelope = Envelope { kinematics: Kinematics::new(model, JointZero::Current), limits: Limits::default() };
+        let mut random = rand_pcg::Pcg64::seed_from_u64(2);
+        let poses =
+            std::iter::repeat_with(|| envelope.kinematics.ranges().clone().map(|range| random.random_range(range)));
+        let poses = poses
+            .filter(|joints| envelope.contains(joints))
+            .take(300)
+            .map(|joints| JointState { joints, gripper: 0.0 });
+        let planned = poses.filter(|pose| Approach::plan(&envelope, *pose, JointState::default()).is_ok()).count();
+        assert!(planned >= 294, "{model}: {planned}");
+    }
 }
 
 #[test]

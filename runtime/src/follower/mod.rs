@@ -67,7 +67,7 @@ impl Follower {
                 match self.leader.replace(joints).map(|last| (Vector6::from(joints) - Vector6::from(last)).amax()) {
                     Some(moved) if moved > JUMP => Control::Paused,
                     _ if control != Control::Waiting => control,
-                    // A PiPER may say nothing while it rests.
+                    // The leader has not moved while its link was down.
                     Some(moved) if moved < ENGAGED.joint && self.is_engaged => Control::Teleop,
                     _ => Control::Gliding,
                 }

@@ -69,7 +69,7 @@ fn it_glides_to_the_leader_and_only_then_follows_at_full_speed_without_passing_i
 }
 
 #[test]
-fn a_leader_that_was_only_resting_is_followed_again_without_a_glide() {
+fn a_leader_that_has_not_moved_while_it_was_silent_is_followed_again_without_a_glide() {
     let mut bench = Bench::at(OVER_TABLE);
     bench.run(100, leader(0.0));
     (1..=6).for_each(|step| _ = bench.run(1, leader(0.2 * f64::from(step))));

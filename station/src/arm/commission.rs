@@ -37,6 +37,34 @@ pub struct Rest {
     pub drift_deg: f64,
 }
 
+/// One measurement against its limit.
+#[derive(Serialize)]
+pub struct Criterion {
+    /// What was measured.
+    pub name: String,
+    /// `None` if it was not measured, as after an earlier failure.
+    pub measured: Option<f64>,
+    /// The most that it may be.
+    pub limit: f64,
+    /// Of both.
+    pub unit: &'static str,
+    /// Whether it was measured, and is within the limit.
+    pub passed: bool,
+}
+
+impl Criterion {
+    fn new(name: String, measured: Option<f64>, limit: f64, unit: &'static str) -> Self {
+        Self { name, measured, limit, unit, passed: measured.is_some_and(|measured| measured <= limit) }
+    }
+
+    fn for_rest(when: &str, rest: Option<&Rest>) -> [Self; 2] {
+        [
+            Self::new(format!("{when}: off target"), rest.map(|rest| rest.off_target_deg), OFF_TARGET_LIMIT, "degrees"),
+            Self::new(format!("{when}: drift"), rest.map(|rest| rest.drift_deg), DRIFT_LIMIT, "degrees"),
+        ]
+    }
+}
+
 /// What was measured, as `commission.json` has it.
 #[derive(Default, Serialize)]
 pub struct Commissioning {
@@ -50,7 +78,11 @@ pub struct Commissioning {
     /// After commands ceased in mid-move.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub without_commands: Option<Rest>,
-    /// Why it did not pass. It passed if there is nothing here.
+    /// Each of those measurements against its limit.
+    pub criteria: Vec<Criterion>,
+    /// Whether all of them passed.
+    pub passed: bool,
+    /// Why it did not pass, and what to do.
     pub problems: Vec<String>,
     /// The folder that the report is in.
     #[serde(skip)]
@@ -112,8 +144,12 @@ pub fn commission(
         folder: session.folder.path().into(),
         ..Commissioning::default()
     };
-    let worst_lag = report.lag_ms.iter().copied().fold(0.0, f64::max);
-    if worst_lag > configured_lag.as_secs_f64() * 1000.0 {
+    let lag_limit = configured_lag.as_secs_f64() * 1000.0;
+    for (joint, lag) in (1..).zip(&report.lag_ms) {
+        report.criteria.push(Criterion::new(format!("joint {joint}: lag"), Some(*lag), lag_limit, "ms"));
+    }
+    if report.criteria.iter().any(|criterion| !criterion.passed) {
+        let worst_lag = report.lag_ms.iter().copied().fold(0.0, f64::max);
         let enough = (worst_lag * 0.12).ceil() * 10.0;
         report
             .problems
@@ -128,6 +164,9 @@ pub fn commission(
     } else if let Err(problem) = test_stop(&mut session, &gate, silence, true, &mut report.without_commands) {
         report.problems.push(format!("without commands: {problem}"));
     }
+    report.criteria.extend(Criterion::for_rest("told to hold", report.hold.as_ref()));
+    report.criteria.extend(Criterion::for_rest("without commands", report.without_commands.as_ref()));
+    report.passed = report.criteria.iter().all(|criterion| criterion.passed);
     session.folder.write_json("commission.json", &report)?;
     Ok(report)
 }
@@ -146,7 +185,7 @@ fn test_stop(
 ) -> Result<()> {
     session.confirm(&question(step))?;
     let rest = found.insert(stop_midway(session, gate, silently)?);
-    if rest.off_target_deg > OFF_TARGET_LIMIT || rest.drift_deg > DRIFT_LIMIT {
+    if Criterion::for_rest(step, Some(rest)).iter().any(|criterion| !criterion.passed) {
         return Err(Error::Failed(
             "it does not stay put, and Chanter's stops rely on that; check its load, and ask AgileX".into(),
         ));

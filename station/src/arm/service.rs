@@ -31,6 +31,8 @@ pub struct ArmStatus {
     pub health: Health,
     /// `None` if it could not be asked.
     pub firmware: Option<String>,
+    /// The first thing that is wrong, in words.
+    pub problem: Option<String>,
 }
 
 /// Whether another Chanter has the bus, and the bus is one that can be listened to beside it.
@@ -45,7 +47,9 @@ pub fn status(launch: &Launch, station: Option<&Station>) -> Result<ArmStatus> {
     let health = connection.health(rig.clock())?;
     // With another sender on the bus this sends nothing, and the status is shown without it.
     let identity = station.and_then(|_| connection.identify(rig.clock()).ok());
-    Ok(ArmStatus { health, firmware: identity.map(|identity| identity.firmware.to_string()) })
+    let fault = health.problem.as_ref().or(health.gripper_error.as_ref());
+    let problem = fault.map(ToString::to_string).or_else(|| rig.leader_record().problem());
+    Ok(ArmStatus { health, firmware: identity.map(|identity| identity.firmware.to_string()), problem })
 }
 
 /// A joint whose reading changed across a reset.
@@ -57,9 +61,17 @@ pub struct Slip {
     pub degrees: f64,
 }
 
+/// What a reset found.
+pub struct Reset {
+    /// The joints whose zeros seem to have slipped.
+    pub slipped: Vec<Slip>,
+    /// Whether a leader had been on the bus. From now on Chanter takes it to be unplugged.
+    pub had_leader: bool,
+}
+
 /// Clears faults and modes, and turns the motors off: **the arm falls** unless it is folded or supported. Without a
 /// question to the operator, an arm that is not folded is reset only if `is_supported`.
-pub fn reset(station: &Station, is_supported: bool) -> Result<Vec<Slip>> {
+pub fn reset(station: &Station, is_supported: bool) -> Result<Reset> {
     station.require_confirmer("Pass --yes to reset without being asked")?;
     let rig = Rig::open(station.launch, None, Pace::Virtual, &station.stop);
     let mut connection = rig.listen()?;
@@ -69,6 +81,13 @@ pub fn reset(station: &Station, is_supported: bool) -> Result<Vec<Slip>> {
             "the arm is not folded, and a reset would drop it. Park it first; or hold it up and pass --yes --supported",
         ));
     }
+    let leader_record = rig.leader_record();
+    let had_leader = leader_record.problem().is_some();
+    if had_leader {
+        station.confirm(
+            "A leader arm has been on this bus, and Chanter cannot hear one at rest. Is its cable unplugged?",
+        )?;
+    }
     station.confirm(if is_folded {
         "A reset turns the motors off. The arm says that it is folded; is it?"
     } else {
@@ -76,10 +95,13 @@ pub fn reset(station: &Station, is_supported: bool) -> Result<Vec<Slip>> {
     })?;
 
     let [before, after] = connection.reset(rig.clock())?;
+    if had_leader {
+        leader_record.forget()?;
+    }
     let settling = if is_folded { SETTLING_FOLDED } else { SETTLING_UNFOLDED };
     let changes = (0..JOINTS)
         .map(|index| Slip { joint: index + 1, degrees: (after.joints[index] - before.joints[index]).to_degrees() });
-    Ok(changes.filter(|change| change.degrees.abs() > settling).collect())
+    Ok(Reset { slipped: changes.filter(|change| change.degrees.abs() > settling).collect(), had_leader })
 }
 
 /// The settings that the arm stores.

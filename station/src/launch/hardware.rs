@@ -5,12 +5,9 @@ use std::path::Path;
 
 use chanter_drivers::piper::EmulatorSettings;
 use chanter_runtime::Limits;
-use chanter_runtime::kinematics::Model;
+use chanter_runtime::kinematics::{JointZero, Kinematics, Model};
 
 use chanter_input::{Parsed, Section};
-
-/// The models that `arm.model` may name.
-pub const MODELS: [Model; 3] = [Model::Piper, Model::PiperH, Model::PiperL];
 
 /// Where an arm is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,13 +54,23 @@ pub struct ArmSetup {
     pub(crate) emulator: EmulatorSettings,
 }
 
+impl ArmSetup {
+    /// The geometry before the arm has been asked. Only a simulated arm's own limits are known by then.
+    pub(crate) fn nominal_kinematics(&self) -> Kinematics {
+        match self.bus {
+            BusAddress::Sim => self.emulator.kinematics(),
+            _ => Kinematics::new(self.model, JointZero::Current),
+        }
+    }
+}
+
 pub(crate) fn arm(root: &Section, limits: &Limits) -> Parsed<ArmSetup> {
     let arm = root.section("arm", &["bus", "model"])?;
     let text = arm.require("bus", arm.text("bus")?, "\"sim\" under [arm]")?.trim();
     let bus = BusAddress::parse(text, arm.base_of("bus")).ok_or_else(|| {
         arm.error_at("bus", "arm.bus must be \"sim\", a CAN interface such as \"can0\", or \"slcan:/dev/ttyACM0\"")
     })?;
-    let model = arm.choice("model", &MODELS)?.unwrap_or_default();
+    let model = arm.choice("model", &Model::ALL)?.unwrap_or_default();
 
     let sim = root.section("sim", &["lag_ms", "sag", "zero_slip_deg"])?;
     let default = EmulatorSettings::default();

@@ -19,7 +19,6 @@ use std::sync::Arc;
 
 use chanter_calibration::Board;
 use chanter_input::{BadInput, Parsed, Section, Source};
-use chanter_runtime::kinematics::{JointZero, Kinematics};
 use chanter_runtime::{Envelope, Limits};
 use chanter_sim::Condition;
 use chanter_trials::{Judging, Plan, Stopping};
@@ -29,7 +28,7 @@ use toml::de::DeTable;
 pub(crate) use calibration::StoredCalibration;
 pub(crate) use camera::{CameraSetup, CameraSource};
 pub use extensions::{CameraDriver, Extensions};
-pub use hardware::{ArmSetup, BusAddress, MODELS};
+pub use hardware::{ArmSetup, BusAddress};
 pub(crate) use novelty::NoveltySetup;
 pub use policy::PROVIDERS;
 pub(crate) use policy::{LearnedPolicy, PolicyKind, PolicySetup};
@@ -229,7 +228,7 @@ impl Launch {
 }
 
 fn nominal_envelope(arm: &ArmSetup, limits: &Limits) -> Envelope {
-    Envelope { kinematics: Kinematics::new(arm.model, JointZero::Current), limits: limits.clone() }
+    Envelope { kinematics: arm.nominal_kinematics(), limits: limits.clone() }
 }
 
 /// Where the entry with a name is in one of the launch file's lists. Without a name, it is the first.

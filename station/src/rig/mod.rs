@@ -2,6 +2,7 @@
 
 mod bus_lock;
 mod camera;
+mod leader_record;
 mod probe;
 
 use std::cell::Cell;
@@ -17,6 +18,7 @@ use crate::{Error, Result};
 pub use bus_lock::stop_stations;
 pub(crate) use bus_lock::{BusLock, holders};
 pub(crate) use camera::OpenCamera;
+pub(crate) use leader_record::{LEADER_ADVICE, LeaderRecord};
 pub use probe::ArmProbe;
 use probe::{Mirror, ProbedArm};
 
@@ -112,7 +114,14 @@ impl<'a> Rig<'a> {
     }
 
     pub fn open_bus(&self) -> Result<Box<dyn Bus>> {
-        self.simulated_bus.take().map_or_else(|| open_bus(&self.launch.arm.bus), Ok)
+        match self.simulated_bus.take() {
+            Some(bus) => Ok(bus),
+            None => Ok(self.leader_record().watch(open_bus(&self.launch.arm.bus)?)),
+        }
+    }
+
+    pub fn leader_record(&self) -> LeaderRecord {
+        LeaderRecord::of(&self.launch.arm.bus)
     }
 
     /// Sends nothing.
@@ -122,11 +131,18 @@ impl<'a> Rig<'a> {
 
     /// Asks the arm about itself, and checks it against the launch file.
     pub fn connect(&self, uses_gripper: bool) -> Result<(Piper, Envelope)> {
+        if let Some(problem) = self.leader_record().problem() {
+            return Err(Error::Device(problem));
+        }
         let mut arm = Piper::identify(self.listen()?, self.clock()).map_err(|cause| self.arm_error(cause))?;
         if !uses_gripper {
             arm.leave_gripper_alone();
         }
-        let envelope = arm.fit(self.launch.arm.model, &self.launch.limits).map_err(|cause| self.arm_error(cause))?;
+        let geometry = arm.geometry(self.launch.arm.model, self.clock()).map_err(|cause| self.arm_error(cause))?;
+        if let Some(warning) = geometry.warning() {
+            tracing::warn!("{warning}");
+        }
+        let envelope = arm.fit(geometry, &self.launch.limits).map_err(|cause| self.arm_error(cause))?;
         Ok((arm, envelope))
     }
 

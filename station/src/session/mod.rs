@@ -5,6 +5,7 @@
 //! it, so no job can leave one out.
 
 mod asking;
+pub(crate) mod cautions;
 mod confirmation;
 mod keys;
 mod motion;

@@ -5,12 +5,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::thread;
 
-use chanter_drivers::piper::Piper;
+use chanter_drivers::piper::{Health, Piper};
 use chanter_episodes::Header;
 use chanter_runtime::{Controller, Envelope, Guard, JointState, priority};
 use chanter_sim::Scene;
 
-use super::{Confirmation, PauseDetector, Session, header, plan};
+use super::{Confirmation, PauseDetector, Session, cautions, header, plan};
 use crate::policy::{PolicyPool, PolicyWrapper, ThreadedPool};
 use crate::rig::{ArmProbe, OpenCamera, Pace, Rig};
 use crate::{Publishers, Result, RunFolder, Station};
@@ -151,13 +151,21 @@ impl<'a> Session<'a> {
             rig.check_calibration(&envelope, &cameras)?;
             rig.check_goals(&cameras)?;
         }
-        let pose = check_pose(&rig, &mut arm, &envelope)?;
+        let (health, pose) = check_pose(&rig, &mut arm, &envelope)?;
         let mut header = header(station.launch, &cameras, rig.kind_of(&arm));
         header.context.firmware = Some(arm.identity().firmware.to_string());
         let Intent { start, question } = intend(&Preflight { envelope: &envelope, pose, rig: &rig, header: &header })?;
         if let Some(start) = start {
             plan(&envelope, pose, start, "the start")?;
         }
+
+        let cautions = cautions::before_enabling(station.launch, &health, &pose);
+        if matches!(confirmation, Confirmation::Question(_)) && !station.must_confirm() {
+            for caution in &cautions {
+                tracing::warn!("{caution}");
+            }
+        }
+        let question = [cautions, vec![question]].concat().join("\n");
 
         let is_real_time = rig.real_clock().is_some();
         let (scheduling, executor) =
@@ -225,16 +233,16 @@ fn load_while(
     Ok((pool, open_devices(0..0)?))
 }
 
-/// The pose that enabling would hold. Says what is wrong now, before the operator is asked.
-fn check_pose(rig: &Rig, arm: &mut Piper, envelope: &Envelope) -> Result<JointState> {
+/// The arm's health, and the pose that enabling would hold. Says what is wrong now, before the operator is asked.
+fn check_pose(rig: &Rig, arm: &mut Piper, envelope: &Envelope) -> Result<(Health, JointState)> {
     let health = match rig.real_clock() {
         Some(clock) => arm.connection().health(&clock)?,
         // Virtual time has stood still since connecting. Listening would advance it, and change stored studies' trials.
         None => arm.connection().last_health()?,
     };
     rig.mirror(health.measured);
-    let held = health.problem.map_or_else(|| Guard::first_command(envelope, &health.measured), Err);
-    Ok(*held.map_err(|fault| rig.arm_error(fault))?.target())
+    let held = health.problem.clone().map_or_else(|| Guard::first_command(envelope, &health.measured), Err);
+    Ok((health, *held.map_err(|fault| rig.arm_error(fault))?.target()))
 }
 
 /// For the operator to compare with the arm: some have been seen to read wrong angles after power-up.

@@ -17,7 +17,7 @@ use serde::Serialize;
 
 use crate::attempt::TrialSetup;
 use crate::launch::{TeleopDevice, TeleopSetup, index_of};
-use crate::rig::Pace;
+use crate::rig::{LEADER_ADVICE, Pace};
 use crate::session::{Driver, MotionOptions, SessionOptions, YES_ADVICE};
 use crate::{Error, Launch, Publishers, Result, RunFolder, Session, Station, operator};
 pub(crate) use input::TeleopInput;
@@ -123,6 +123,9 @@ pub fn record(station: &Station, options: &TeleopOptions) -> Result<(TeleopRepor
     };
     let (tally, saved) = recorder.finish(&summary);
     station.operator.clear_status();
+    if setup.device == TeleopDevice::SharedBus {
+        tracing::warn!("Chanter will not drive this arm until it has been reset. {LEADER_ADVICE}");
+    }
     let saved = saved.and(fault_recording.map(drop));
     let report = TeleopReport {
         tally,
@@ -162,6 +165,9 @@ fn steer<'a>(job: Job<'a>, input: Option<&TeleopInput>, pace: Pace) -> Result<Re
     };
     if pace == Pace::Real {
         keys::explain(station.operator, input);
+    }
+    if matches!(setup.device, TeleopDevice::Piper(_)) {
+        station.operator.note("a PiPER leader is silent at rest, so move it a little to begin".into());
     }
     let (commands, keys) = keys::handler(input);
     let simulation = session.rig.judged_simulation().cloned();

@@ -25,6 +25,7 @@ pub(super) fn record(job: Job) -> Result<Recorded> {
     let header = header(station.launch, &cameras, ArmKind::Real);
     collection::check_continues(&job.collection, &job.folder, &header)?;
     let listener = Listener { rig: &rig, bus: PassiveListener::new(rig.open_bus()?), measured: None };
+    rig.leader_record().remember()?;
 
     keys::explain(station.operator, None);
     let (commands, keys) = keys::handler(None);
@@ -100,6 +101,7 @@ fn listen(
 
         let commanded = listener.bus.commanded.or(&measured);
         let record = TickRecord {
+            dynamics: listener.bus.take_dynamics(rig.launch.arm.model),
             lateness: now.since(start + TICK_PERIOD * tick),
             mode: if summary.fault.is_some() { Mode::Fault } else { Mode::Running },
             control: if listener.bus.commanded.joints().is_some() { Control::Teleop } else { Control::Waiting },
