@@ -7,7 +7,6 @@ import os
 import shutil
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from clean_system import CleanSystem, documented_commands
@@ -24,11 +23,15 @@ def main() -> None:
         for _ in range(RUNS):
             system.run(["find . -mindepth 1 -delete"])
             shutil.copy(sys.argv[1], system.home)
-            began = time.monotonic()
+            before = os.times()
             system.run(documented_commands("2. Install Chanter"))
-            seconds = time.monotonic() - began
-            (report,) = system.home.glob("station/runs/*/report/report.html")
-            print(f"{seconds:.1f} s to {report.name}, at a load average of {os.getloadavg()[0]:.1f}", flush=True)
+            after = os.times()
+            if not list(system.home.glob("station/runs/*/report/report.html")):
+                sys.exit("no report was written")
+            seconds = after.elapsed - before.elapsed
+            cpu_seconds = after.children_user + after.children_system - before.children_user - before.children_system
+            load = os.getloadavg()[0]
+            print(f"{seconds:.1f} s, with {cpu_seconds:.1f} s of CPU, at a load average of {load:.1f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -121,7 +121,9 @@ def main() -> None:
         sys.exit(f"error: {', '.join(absent)} must be on the PATH. See docs/install.md")
     try:
         print(build(arguments.out, arguments.profile, arguments.libraries and arguments.libraries.resolve()))
-    except (subprocess.CalledProcessError, OSError) as error:
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"error: no wheel was written, because {Path(error.cmd[0]).name} failed as shown above")
+    except OSError as error:
         sys.exit(f"error: no wheel was written: {error}")
 
 
