@@ -201,3 +201,14 @@ def test_the_follower_finishes_the_move_of_a_leader_that_has_come_to_rest(wireta
     [path] = terminal.result()["recorded"]
     assert "held" not in result("episodes", "list", path)["episodes"][0]["flags"]
     assert "waiting" not in {state["control"] for state in Episode(path).states}
+
+
+def test_the_arm_holds_if_a_resting_leaders_adapter_is_unplugged(start):
+    leader = RestingLeader([0, 1.5, -1.1, 0, 1, 0, 0])
+    settings = {"teleop.device": f"piper:slcan:{leader.path}"}
+    terminal = Terminal(start, "teleop", "teleop.toml", *sets(settings | SMALL))
+    terminal.expect("HOLDING")
+    leader.pose[0] = 2
+    terminal.expect("gliding")
+    leader.close()
+    terminal.expect("HOLDING: the CAN bus")

@@ -113,8 +113,8 @@ mod tests {
                 reversed: random.random(),
             });
             let mapping = Mapping { format: 1, protocol: Protocol::Feetech, joints: axes.map(Some), gripper: None };
-            // A little past the follower's limits too.
-            let pose = arm.ranges().clone().map(|range| random.random_range(range.start() - 0.3..range.end() + 0.3));
+            // A little past the follower's limits too, but short of half a turn on joint 6.
+            let pose = arm.ranges().clone().map(|range| random.random_range(range.start() - 0.15..range.end() + 0.15));
             let turns = 4096 * random.random_range(-3..3);
             let count = |id: u8| {
                 let (axis, angle) = (axes[usize::from(id)], pose[usize::from(id)]);
