@@ -27,21 +27,29 @@ def run_the_demo_in_an_empty_folder(binary):
     assert len(list(Path("empty").glob("runs/*/episodes/*.mcap"))) == 5
 
 
+@pytest.fixture(scope="module")
+def installed_by_pip(tmp_path_factory):
+    """An environment with the committed project, from a git URL."""
+    folder = tmp_path_factory.mktemp("pip")
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    env = os.environ | SHARED_BUILD | {"MATURIN_PEP517_ARGS": " ".join(QUICK)}
+    subprocess.run([folder / "bin/pip", "install", f"git+{ROOT.as_uri()}"], check=True, env=env)
+    return folder
+
+
 @pytest.mark.all
-def test_cargo_installs_the_committed_project(tmp_path):
+def test_pip_installs_the_committed_project_with_no_other_package(installed_by_pip):
+    listed = json.loads(subprocess.check_output([installed_by_pip / "bin/pip", "list", "--format=json"]))
+    assert {package["name"] for package in listed} - {"pip", "setuptools"} == {"chanter"}
+    run_the_demo_in_an_empty_folder(installed_by_pip / "bin/chanter")
+
+
+@pytest.mark.all
+def test_cargo_installs_the_committed_project(installed_by_pip, tmp_path):
+    # Cargo never takes a git checkout to have changed, so it would reuse an older build. pip's replaces that one.
     install = ["cargo", "install", "--locked", "--git", ROOT.as_uri(), "--root", tmp_path, *QUICK, "chanter"]
     subprocess.run(install, check=True, env=os.environ | SHARED_BUILD)
     run_the_demo_in_an_empty_folder(tmp_path / "bin/chanter")
-
-
-@pytest.mark.all
-def test_pip_installs_the_committed_project_from_a_git_url_with_no_other_package(tmp_path):
-    subprocess.run([sys.executable, "-m", "venv", "fresh"], check=True)
-    env = os.environ | SHARED_BUILD | {"MATURIN_PEP517_ARGS": " ".join(QUICK)}
-    subprocess.run(["fresh/bin/pip", "install", f"git+{ROOT.as_uri()}"], check=True, env=env)
-    listed = json.loads(subprocess.check_output(["fresh/bin/pip", "list", "--format=json"]))
-    assert {package["name"] for package in listed} - {"pip", "setuptools"} == {"chanter"}
-    run_the_demo_in_an_empty_folder(tmp_path / "fresh/bin/chanter")
 
 
 @pytest.mark.all
