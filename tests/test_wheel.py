@@ -119,7 +119,20 @@ def test_python_3_10_with_ubuntu_22_04s_pip_installs_it_and_onnx_runtime(tmp_pat
     # The environment is not activated, and there is no other Python.
     env = {"PATH": "/absent", "XDG_DATA_HOME": str(tmp_path / "data")}
     assert Path(result("setup", binary="env/bin/chanter", env=env)["library"]).is_relative_to(tmp_path)
-    assert "Python 3.11" in chanter("--help", binary="env/bin/chanter-models", status=1).stderr
+
+
+@pytest.mark.all
+def test_chanter_models_uses_nothing_that_python_3_10_lacks():
+    # Installing PyTorch for it would take minutes. Without its types, aliases of them look invalid.
+    check = [
+        "--python-version=3.10",
+        "--no-site-packages",
+        "--ignore-missing-imports",
+        "--disable-error-code=valid-type",
+    ]
+    command = [sys.executable, "-m", "mypy", *check, ROOT / "policies/models/chanter_models"]
+    checked = subprocess.run(command, capture_output=True, text=True)
+    assert checked.returncode == 0, checked.stdout
 
 
 @pytest.mark.all

@@ -6,11 +6,12 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor
+from typing_extensions import Self
 
 from .errors import BadInput
 from .onnx_graph import PRECISIONS, Serialised

@@ -6,7 +6,7 @@ What a file must hold is checked as it is read. So no later exception is caught 
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Never, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from .errors import BadInput
 
@@ -23,7 +23,7 @@ class Required(dict[str, Value]):
         super().__init__(entries)
         self.lacks, self.advice = lacks, advice
 
-    def __missing__(self, name: str) -> Never:
+    def __missing__(self, name: str) -> NoReturn:
         raise BadInput(f"{self.lacks} {name}. {self.advice}")
 
 

@@ -1,11 +1,16 @@
 """What a model's actions mean on a PiPER: the `robot` entry of a bundle."""
 
 import re
-import tomllib
+import sys
 from pathlib import Path
 from typing import Any
 
 from .errors import BadInput
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 AXES = ["joint1", "joint2", "joint3", "joint4", "joint5", "joint6", "gripper"]
 

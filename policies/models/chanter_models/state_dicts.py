@@ -24,8 +24,11 @@ def read_saved(path: Path, refusal: str) -> dict[str, Any]:
 
 
 def describe(path: Path) -> dict[str, object]:
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return {"checkpoint": path.name, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return {"checkpoint": path.name, "sha256": digest.hexdigest()}
 
 
 def fill(model: nn.Module, tensors: dict[str, Tensor], theirs: Callable[[str], str], misfit: str) -> None:

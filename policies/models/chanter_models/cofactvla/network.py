@@ -6,7 +6,9 @@ A `scope` says which keys each row attends to, in a form that is the subclass's 
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Generic, Protocol, TypeVar
+
+from typing_extensions import Self
 
 from .sizes import Sizes
 

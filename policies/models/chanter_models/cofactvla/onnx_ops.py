@@ -8,10 +8,11 @@ Values are batch, row, channel. The prefix is a batch of one, and the expert has
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor
+from typing_extensions import Self
 
 from ..onnx_graph import TYPES, Dimensions, OnnxGraph
 from .network import NORM_EPSILON, Network

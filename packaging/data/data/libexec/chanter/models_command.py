@@ -16,8 +16,6 @@ def missing_packages() -> list[str]:
 
 
 if __name__ == "__main__":
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("error: chanter-models needs Python 3.11 or later. Install it in an environment that has one")
     if not is_installed("chanter"):
         sys.exit(f"error: Chanter was not installed for {sys.executable}. Install it in a virtual environment")
     if missing := missing_packages():
