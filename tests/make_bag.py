@@ -7,15 +7,17 @@ import numpy as np
 import pyrealsense2 as rs
 
 WIDTH, HEIGHT = 320, 240
+D455_DISTORTION = [-0.0565, 0.0682, 0.00037, 0.00069, -0.0218]
 SECONDS, RATE = map(int, sys.argv[2:])
 
 
-def add_stream(sensor, kind, pixel_format, bytes_per_pixel, focal):
+def add_stream(sensor, kind, pixel_format, bytes_per_pixel, focal, distortion):
     stream = rs.video_stream()
     stream.type, stream.fmt, stream.bpp, stream.uid = kind, pixel_format, bytes_per_pixel, bytes_per_pixel
     stream.width, stream.height, stream.fps, stream.index = WIDTH, HEIGHT, 30, 0
     lens = rs.intrinsics()
     lens.width, lens.height, lens.fx, lens.fy, lens.ppx, lens.ppy = WIDTH, HEIGHT, focal, focal, 161, 118
+    lens.model, lens.coeffs = rs.distortion.inverse_brown_conrady, distortion
     stream.intrinsics = lens
     return sensor.add_video_stream(stream).as_video_stream_profile()
 
@@ -31,8 +33,8 @@ def push(sensor, profile, pixels, number):
 device = rs.software_device()
 device.register_info(rs.camera_info.serial_number, "424242")
 colour_sensor, depth_sensor = device.add_sensor("RGB Camera"), device.add_sensor("Stereo Module")
-colour = add_stream(colour_sensor, rs.stream.color, rs.format.rgb8, 3, 305)
-depth = add_stream(depth_sensor, rs.stream.depth, rs.format.z16, 2, 192)
+colour = add_stream(colour_sensor, rs.stream.color, rs.format.rgb8, 3, 305, D455_DISTORTION)
+depth = add_stream(depth_sensor, rs.stream.depth, rs.format.z16, 2, 192, [0] * 5)
 depth_sensor.add_read_only_option(rs.option.depth_units, 0.0005)
 recorder = rs.recorder(sys.argv[1], device)
 for sensor, profile in [(colour_sensor, colour), (depth_sensor, depth)]:

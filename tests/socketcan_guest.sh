@@ -1,18 +1,7 @@
-#!/bin/busybox sh
-# The whole life of the virtual machine in test_socketcan.py. Each `step` prints one line for it to read.
-/bin/busybox --install -s /busybox
-export PATH=/bin:/busybox HOME=/
-mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
+# What the virtual machine in test_socketcan.py does.
 for module in can can-raw can-dev vcan sja1000 evdev uinput; do insmod /modules/$module.ko; done
-/bin/ip link set lo up
 
-step() {
-    name=$1; shift
-    "$@" >/$name.out 2>&1
-    echo "STEP $name $? $(base64 -w0 /$name.out)"
-}
 on() { bus=$1; shift; chanter "$@" --set arm.bus=$bus --json; }
-wait_for_run() { until [ -e $1/episode.mcap ]; do sleep 0.1; done; }
 emulate() { chanter emulate --interface $1 >/dev/null 2>&1 & sleep 0.5; }
 
 /bin/ip link add vcan0 type vcan
@@ -50,7 +39,7 @@ sleep 1
 echo "1 310 0" >&3
 wait $run
 exec 3>&-
-echo "EPISODE $(base64 -w0 /jogged/episode-00000.mcap)"
+keep episode /jogged/episode-00000.mcap
 
 step stopped_run on vcan0 run /guest.toml --yes --out /second &
 run=$!
@@ -75,4 +64,3 @@ step slow on can0 doctor /guest.toml
 /bin/ip link set can0 down
 for interface in can0 can1; do /bin/ip link set $interface up type can bitrate 1000000; done
 step fast on can0 doctor /guest.toml
-poweroff -f

@@ -8,12 +8,13 @@ import cv2
 import numpy as np
 import pypdfium2
 import pytest
-from harness import ROOT, Episode, chanter, result, sets, wait_for
+from harness import ROOT, Episode, chanter, edit_json, result, sets, wait_for
 from wiretap import Terminal
 
-from calibration import BOARD, base_from_flange, distance, lens, measure, stored_pose, transform
+from calibration import BOARD, CASES, base_from_flange, distance, lens, measure, prepare, stored_pose, transform
 
 LAUNCH = ROOT / "launch/calibration.toml"
+WORK = {"policies.expert.bundle": "builtin:expert", "tasks.reach.seconds": 1}
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,7 @@ def edit_views(calibrated, change):
 
 
 def test_both_cameras_are_found_more_exactly_than_by_opencv(tmp_path):
-    for (case, camera), (ours, theirs) in measure(range(3), tmp_path).items():
+    for (case, camera), (ours, theirs) in measure(range(3), list(CASES)[:3], tmp_path).items():
         if case == "exact joints":
             assert ours[0] < 1 and ours[1] < 0.1 and ours[0] < theirs[0]
             # For the wrist camera's rotation, both are down to the rounding in the arm's feedback.
@@ -41,6 +42,48 @@ def test_both_cameras_are_found_more_exactly_than_by_opencv(tmp_path):
         else:
             # Three seeds are too few to rank the two; benchmarks/calibration.py does that.
             assert ours[0] < 3 and ours[1] < 0.4
+
+
+@pytest.mark.all
+def test_imperfect_images_give_both_cameras_to_a_millimetre_and_a_tenth_of_a_degree(tmp_path):
+    for key, (ours, _) in measure(range(1), ["distortion reported", "distortion not reported"], tmp_path).items():
+        assert ours[0] < 1 and ours[1] < 0.1, key
+
+
+def test_right_intrinsics_are_kept(calibrated):
+    stored, seen = (
+        json.loads((calibrated / name).read_text())["cameras"] for name in ("calibration.json", "views.json")
+    )
+    for name, camera in stored.items():
+        assert (camera["pinhole"], camera["distortion"]) == (seen[name]["pinhole"], [0] * 5)
+
+
+@pytest.mark.parametrize(("case", "origin"), [("distortion not reported", "refined"), ("webcam", "estimated")])
+def test_wrong_or_unknown_intrinsics_are_found_and_recordings_carry_them(calibrated, case, origin):
+    truth = json.loads((calibrated / "calibration.json").read_text())["cameras"]["wrist"]
+    spoiled = prepare(calibrated, Path("spoiled"), CASES[case], np.random.default_rng(0))
+    found = result("calibrate", LAUNCH, "--from", spoiled, "--camera", "wrist", "--out", "out")["cameras"]["wrist"]
+    assert found["intrinsics"] == origin and found["pinhole"] == pytest.approx(truth["pinhole"], abs=0.5)
+    assert found["distortion"][0] == pytest.approx(CASES[case].distortion[0], abs=0.01)
+    millimetres, degrees = distance(*(stored_pose(camera["mount_from_camera"]) for camera in (truth, found)))
+    assert found["views"] == 20 and millimetres < 1 and degrees < 0.1
+
+    chanter("run", LAUNCH, "--seconds", 0.3, "--out", "run", *sets(WORK | {"calibration": "out/calibration.json"}))
+    (recorded,) = Episode("run/episode.mcap").topics["/camera/wrist/calibration"]
+    assert (list(recorded.K), list(recorded.D)) == (list(lens(found["pinhole"]).ravel()), found["distortion"])
+
+
+def test_a_calibration_and_views_of_format_1_still_open(calibrated):
+    released = sets({"calibration": ROOT / "tests/vectors/released/calibration.json"})
+    assert result("calibrate", LAUNCH, "--check", *released)["finding"] == "unchanged"
+
+    def as_format_1(views):
+        views["format"] = 1
+        for camera in views["cameras"].values():
+            del camera["distortion"]
+
+    edit_json(shutil.copytree(calibrated, "old") + "/views.json", as_format_1)
+    assert result("calibrate", LAUNCH, "--from", "old", "--camera", "wrist")["cameras"]["wrist"]["held_out_px"] < 0.1
 
 
 def test_opencv_reads_the_printed_board_and_it_is_to_scale():
@@ -87,6 +130,51 @@ def test_errors_in_the_joints_zeros_are_found_and_do_not_spoil_the_check():
         assert camera["truth"]["error_mm"] < 0.2 and camera["held_out_px"] < 0.1
     checked = result("calibrate", LAUNCH, "--check", *sets(crooked | {"calibration": "out/calibration.json"}))
     assert checked["finding"] == "unchanged"
+    chanter("run", LAUNCH, "--seconds", 0.3, *sets(WORK | crooked | {"calibration": "out/calibration.json"}))
+
+
+def joint_zeros(settings, status=0):
+    checks = result("doctor", LAUNCH, *sets(settings), status=status)["checks"]
+    return next(check for check in checks if check["name"] == "joint zeros")
+
+
+def test_a_calibration_that_found_a_slipped_zero_moves_the_arm_only_to_park_or_calibrate():
+    slipped, named = slip(2, 3), {"calibration": "out/calibration.json"}
+    words = "joint 2 was 3.0 degrees from where it reads"
+    assert words in chanter("calibrate", LAUNCH, "--camera", "wrist", "--out", "out", *sets(slipped), status=1).stderr
+    checked = result("calibrate", LAUNCH, "--check", *sets(slipped | named), status=1)
+    assert (checked["finding"], checked["joint"], round(checked["degrees"], 1)) == ("zero_slipped", 2, 3)
+    finding = joint_zeros(slipped | named, status=1)
+    assert finding["status"] == "fail" and words in finding["detail"]
+    for command in (
+        ["run", "--seconds", 1],
+        ["episodes", "replay", ROOT / "tests/vectors/released/episode.mcap"],
+        ["trials", "--set", "trials.layouts=1"],
+        ["teleop", "--set", "teleop.device=scripted", "--episodes", 1],
+    ):
+        assert words in chanter(*command, LAUNCH, *sets(WORK | slipped | named), status=1).stderr
+
+    chanter("arm", "park", LAUNCH, *sets(slipped | named))
+    # From here on the slip is gone, as after a reset.
+    assert result("calibrate", LAUNCH, "--check", *sets(named), status=1)["finding"] == "made_with_slip"
+    chanter("calibrate", LAUNCH, "--camera", "wrist", "--out", "again", *sets(named))
+    assert joint_zeros({"calibration": "again/calibration.json"})["status"] == "ok"
+
+
+def test_an_offset_too_small_to_refuse_raises_the_guards_table_by_what_it_lowers_the_tool(calibrated):
+    shutil.copy(calibrated / "calibration.json", "off.json")
+    edit_json(
+        "off.json", lambda stored: stored["cameras"]["wrist"].update(joint_offsets=[0, np.radians(0.9), 0, 0, 0, 0])
+    )
+    # At full stretch the fingertips are 0.76 m from the axis of joint 2.
+    assert "keeps 11.9 mm further from the table" in joint_zeros({"calibration": "off.json"})["detail"]
+
+    chanter("run", LAUNCH, "--seconds", 1, "--out", "out", *sets(WORK))
+    poses = [state["executed"][:6] for state in Episode("out/episode.mcap").states]
+    lowest = min((base_from_flange(pose) @ [0, 0, 0.1358, 1])[2] for pose in poses)
+    replay = ["episodes", "replay", "out/episode.mcap", LAUNCH, *sets({"limits.table_height": lowest - 0.01})]
+    chanter(*replay, "--set", f"calibration={calibrated}/calibration.json")
+    assert "the tool would reach the table" in chanter(*replay, "--set", "calibration=off.json", status=2).stderr
 
 
 def turn_only_the_last_joint(views):
@@ -134,8 +222,7 @@ def test_the_check_says_what_has_moved(calibrated, change, expected):
 def test_recordings_carry_the_calibration_and_one_for_other_cameras_is_refused(calibrated):
     named = {"calibration": calibrated / "calibration.json"}
     assert "calibrated as sim at 640x480" in chanter("run", "expert.toml", *sets(named), status=2).stderr
-    work = {"policies.expert.bundle": "builtin:expert", "tasks.reach.seconds": 1}
-    chanter("run", LAUNCH, "--seconds", 0.3, "--out", "out", *sets(named | work))
+    chanter("run", LAUNCH, "--seconds", 0.3, "--out", "out", *sets(named | WORK))
     assert Episode("out/episode.mcap").attachments["calibration.json"] == (calibrated / "calibration.json").read_bytes()
 
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from harness import FULL_BINARY, ROOT, SYSTEM, Episode, chanter, ledger, result, sets, wait_for_ticks
@@ -77,6 +78,36 @@ def test_a_bag_is_played_recorded_with_its_depth_and_its_end_holds_the_arm(bag):
     assert list(episode.topics["/camera/side/calibration"][0].K[:6]) == [305, 0, 161, 0, 305, 118]
     assert set(np.frombuffer(episode.topics["/camera/side/depth"][-1].data, "<u2")) == {750}
     assert episode.topics["/camera/side/depth_calibration"][0].K[0] == 192
+
+
+def test_a_recording_has_the_lens_that_librealsense_projects_through(bag):
+    chanter("run", "expert.toml", "--seconds", 0.3, "--out", "out", *rig(f"bag:{bag}"), **LINKED)
+    (recorded,) = Episode("out/episode.mcap").topics["/camera/side/calibration"]
+    points = [[x, y, 1] for x in np.linspace(-0.53, 0.53, 9).tolist() for y in np.linspace(-0.4, 0.4, 7).tolist()]
+    script = f"""
+import pyrealsense2 as rs
+streams = rs.context().load_device({str(bag)!r}).query_sensors()
+colour = next(profile for sensor in streams for profile in sensor.profiles if profile.stream_type() == rs.stream.color)
+print([rs.rs2_project_point_to_pixel(colour.as_video_stream_profile().intrinsics, point) for point in {points}])
+"""
+    theirs = json.loads(subprocess.check_output([sys.executable, "-c", script], env=os.environ | LIBRARY))
+
+    def miss(distortion):
+        ours, _ = cv2.projectPoints(
+            np.array(points), np.zeros(3), np.zeros(3), np.reshape(recorded.K, (3, 3)), distortion
+        )
+        return np.abs(ours[:, 0] - theirs).max()
+
+    assert recorded.distortion_model == "plumb_bob" and miss(np.array(recorded.D)) < 0.03 and miss(None) > 2
+
+
+def test_calibration_takes_a_camera_with_distortion(long_bag):
+    quick = sets({"limits.speed": 1.5, "limits.acceleration": 5})
+    Path("lab.toml").write_text(f'arm.bus = "sim"\ncameras.wrist.source = "bag:{long_bag}"')
+    refusal = chanter("calibrate", "lab.toml", "--poses", 8, "--out", "out", *quick, status=1, **LINKED).stderr
+    assert "the board was seen in 0 poses" in refusal
+    distortion = json.loads(Path("out/views.json").read_text())["cameras"]["wrist"]["distortion"]
+    assert distortion == pytest.approx([-0.0565, 0.0682, 0.00037, 0.00069, -0.0218])
 
 
 def test_doctors_snapshot_becomes_the_goal_of_a_policy_on_a_real_camera(bag):

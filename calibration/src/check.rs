@@ -1,7 +1,7 @@
 //! Whether a stored calibration still fits, and if not, what most simply explains why.
 
 use chanter_runtime::JOINTS;
-use chanter_runtime::kinematics::{Kinematics, Mount, Pose};
+use chanter_runtime::kinematics::{Kinematics, Mount};
 use serde::Serialize;
 
 use crate::CalibrationError;
@@ -27,6 +27,8 @@ pub enum Finding {
         millimetres: f64,
         degrees: f64,
     },
+    /// It was made while a joint's zero had slipped, and the arm has changed since.
+    MadeWithSlip,
     /// No one joint or camera explains it.
     Unexplained,
 }
@@ -49,19 +51,11 @@ pub fn check(
         (0..).zip(cameras).flat_map(|(index, (.., views))| views.iter().map(move |view| (index, view))).collect();
     let placed = |(_, camera, _): &(_, &CalibratedCamera, _)| PlacedCamera {
         mount: camera.mount,
-        pinhole: camera.pinhole,
+        lens: camera.lens(),
         mount_from_camera: camera.mount_from_camera.pose(),
         joint_offsets: camera.joint_offsets,
     };
-    let (mount_from_board, zero_errors) = (Pose::identity(), [0.0; JOINTS]);
-    let mut stored = Geometry {
-        kinematics,
-        cameras: cameras.iter().map(placed).collect(),
-        board,
-        board_mount,
-        mount_from_board,
-        zero_errors,
-    };
+    let mut stored = Geometry::new(kinematics, cameras.iter().map(placed).collect(), board, board_mount);
     stored
         .place_board(*sightings.first().ok_or(CalibrationError::Views("there is no camera to check".into()))?)
         .ok_or(CalibrationError::Views("the board's pose could not be found".into()))?;
@@ -76,14 +70,14 @@ pub fn check(
         let allowed = cameras.iter().map(|(_, camera, _)| (2.0 * camera.held_out_px).max(LEAST_TOLERANCE_PX));
         errors(fitted).into_iter().zip(allowed).map(|(error, allowed)| error / allowed).fold(0.0, f64::max)
     };
-    let as_stored = stored.fit(&[Unknown::Board], &sightings, Noise::PIXELS_ALONE).map_or(stored, |(fitted, _)| fitted);
+    let as_stored = stored.fit(&[Unknown::Board], &sightings, Noise::PIXELS_ALONE).map_or(stored, |fit| fit.geometry);
     if misfit(&as_stored) <= 1.0 {
         return Ok((Finding::Unchanged, errors(&as_stored)));
     }
 
     let suspects = (0..JOINTS).map(Unknown::Zero).chain((0..cameras.len()).map(Unknown::Camera));
     let explanations = suspects.filter_map(|suspect| {
-        let (fitted, _) = as_stored.fit(&[Unknown::Board, suspect], &sightings, Noise::PIXELS_ALONE)?;
+        let fitted = as_stored.fit(&[Unknown::Board, suspect], &sightings, Noise::PIXELS_ALONE)?.geometry;
         let misfit = Some(misfit(&fitted)).filter(|misfit| *misfit <= 1.0)?;
         // A moved camera has six freedoms to a joint's one, and can mimic the first joint or the last exactly.
         Some(match suspect {
@@ -97,7 +91,7 @@ pub fn check(
                     (change.translation.vector.norm() * 1000.0, change.rotation.angle().to_degrees());
                 (1.3 * misfit + 0.15, Finding::CameraMoved { camera: cameras[camera].0.into(), millimetres, degrees })
             }
-            Unknown::Board => return None,
+            Unknown::Board | Unknown::Lens { .. } => return None,
         })
     });
     let simplest = explanations.min_by(|a, b| a.0.total_cmp(&b.0));

@@ -1,10 +1,9 @@
 //! Solutions without iteration, which start the refinement off.
 
-use chanter_runtime::Pinhole;
 use chanter_runtime::kinematics::Pose;
 use nalgebra::{Matrix3, Point2, Rotation3, SMatrix, SVector, UnitQuaternion, Vector3};
 
-use crate::{Board, Corner};
+use crate::{Board, Corner, Lens};
 
 /// The homography that takes the first of each pair to the second, by least squares on centred points.
 pub fn homography(pairs: &[(Point2<f64>, Point2<f64>)]) -> Option<Matrix3<f64>> {
@@ -31,9 +30,9 @@ pub fn homography(pairs: &[(Point2<f64>, Point2<f64>)]) -> Option<Matrix3<f64>> 
 }
 
 /// The board's pose from one view.
-pub fn camera_from_board(pinhole: &Pinhole, board: &Board, corners: &[Corner]) -> Option<Pose> {
-    let ray = |[u, v]: [f64; 2]| Point2::new((u - pinhole.cx) / pinhole.fx, (v - pinhole.cy) / pinhole.fy);
-    let pairs: Vec<_> = corners.iter().map(|corner| (board.corner(corner.id).xy(), ray(corner.pixel))).collect();
+pub fn camera_from_board(lens: &Lens, board: &Board, corners: &[Corner]) -> Option<Pose> {
+    let pairs: Vec<_> =
+        corners.iter().map(|corner| (board.corner(corner.id).xy(), lens.unproject(corner.pixel.into()))).collect();
     let columns = homography(&pairs)?;
     let scale = 2.0 / (columns.column(0).norm() + columns.column(1).norm());
     // The board is in front of the camera.

@@ -12,6 +12,8 @@ use crate::closed_form::homography;
 
 /// Fewer could lie on one line, or leave the board's pose badly determined.
 const FEWEST_CORNERS: usize = 10;
+/// How far the pixels that place a corner reach along and across each of its edges, in squares.
+const STRIP: [f64; 2] = [0.45, 0.075];
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Corner {
@@ -48,28 +50,56 @@ impl Detector {
         let grey = GrayImage::from_raw(image.width, image.height, grey.collect())?;
         // A far board's markers have cells of two pixels, which read better enlarged.
         let enlarged = || self.identify(&resize(&grey, 2 * image.width, 2 * image.height, FilterType::Triangle), 2.0);
-        let refine_all = |board_to_image: Matrix3<f64>| {
+        let refine_all = |known: &[Corner]| {
             let corners = (0..Board::CORNERS)
-                .filter_map(|id| Some(Corner { id, pixel: refine(&grey, &board_to_image, id)?.into() }));
+                .filter_map(|id| Some(Corner { id, pixel: refine(&grey, &homography_near(id, known)?, id)?.into() }));
             Some(corners.collect::<Vec<_>>()).filter(|corners| corners.len() >= FEWEST_CORNERS)
         };
         // The second pass has the edges' directions from the first, and windows that are centred.
-        let rough = refine_all(self.identify(&grey, 1.0).or_else(enlarged)?)?;
-        let pairs: Vec<_> =
-            rough.iter().map(|corner| (UNIT_BOARD.corner(corner.id).xy(), corner.pixel.into())).collect();
-        refine_all(homography(&pairs)?)
+        let corners = refine_all(&refine_all(&self.identify(&grey, 1.0).or_else(enlarged)?)?)?;
+        Some(corners.iter().map(|corner| allow_for_bending(corner, &corners)).collect())
     }
 
-    /// The homography from the board, in squares, to the image before it was enlarged by `scale`.
-    fn identify(&self, grey: &GrayImage, scale: f64) -> Option<Matrix3<f64>> {
+    /// Roughly where the corners are in the image before it was enlarged by `scale`.
+    fn identify(&self, grey: &GrayImage, scale: f64) -> Option<Vec<Corner>> {
         let view = GrayImageView { width: grey.width() as usize, height: grey.height() as usize, data: grey };
         let found = self.0.detect(&view).ok().filter(|found| found.corners.len() >= FEWEST_CORNERS)?;
-        let pairs = found.corners.iter().map(|corner| {
-            let pixel = Point2::new(corner.position.x, corner.position.y).map(|at| (f64::from(at) + 0.5) / scale - 0.5);
-            (UNIT_BOARD.corner(corner.id as usize).xy(), pixel)
+        let corners = found.corners.iter().map(|corner| {
+            let pixel = [corner.position.x, corner.position.y].map(|at| (f64::from(at) + 0.5) / scale - 0.5);
+            Corner { id: corner.id as usize, pixel }
         });
-        homography(&pairs.collect::<Vec<_>>())
+        Some(corners.collect())
     }
+}
+
+/// The homography from the board, in squares, to the image around one corner. Through a lens with distortion, no one
+/// homography fits the whole board.
+fn homography_near(id: usize, known: &[Corner]) -> Option<Matrix3<f64>> {
+    let mut pairs = Vec::from_iter(known.iter().map(|corner| (UNIT_BOARD.corner(corner.id).xy(), corner.pixel.into())));
+    let distance = |on_board: &Point2<f64>| (on_board - UNIT_BOARD.corner(id).xy()).norm();
+    pairs.sort_by(|a, b| distance(&a.0).total_cmp(&distance(&b.0)));
+    pairs.truncate(FEWEST_CORNERS);
+    homography(&pairs)
+}
+
+/// A corner is placed as if its edges were straight, so one that a lens bends pulls it towards the inside of the bend.
+/// The corners next to it along each edge show by how much.
+fn allow_for_bending(corner: &Corner, corners: &[Corner]) -> Corner {
+    let on_board = UNIT_BOARD.corner(corner.id).xy();
+    let pixel_at = |place: Point2<f64>| {
+        corners.iter().find(|other| UNIT_BOARD.corner(other.id).xy() == place).map(|other| Vector2::from(other.pixel))
+    };
+    let bend_along = |axis: Vector2<f64>| {
+        [on_board, on_board + axis, on_board - axis].into_iter().find_map(|middle| {
+            let [before, at, after] = [pixel_at(middle - axis)?, pixel_at(middle)?, pixel_at(middle + axis)?];
+            let (bulge, along) = (at - (before + after) / 2.0, (after - before).normalize());
+            Some(bulge - along * bulge.dot(&along))
+        })
+    };
+    let bulges: Vector2<f64> = [Vector2::x(), Vector2::y()].into_iter().filter_map(bend_along).sum();
+    // The edge is a parabola, and this is the mean of the squared distance along its strip.
+    let pixel = Vector2::from(corner.pixel) + bulges * STRIP[0].powi(2) / 3.0;
+    Corner { id: corner.id, pixel: pixel.into() }
 }
 
 const UNIT_BOARD: Board = Board { square: 1.0 };
@@ -79,8 +109,6 @@ const UNIT_BOARD: Board = Board { square: 1.0 };
 /// Markers come within an eighth of a square of the edges, so a round window could take in only a few pixels.
 /// Strips along the edges take in many. `None` if what is there is not a corner, as when something hides it.
 fn refine(grey: &GrayImage, board_to_image: &Matrix3<f64>, id: usize) -> Option<Point2<f64>> {
-    /// Along and across each edge, in squares.
-    const STRIP: [f64; 2] = [0.45, 0.075];
     let to_image = |offset: Vector2<f64>| {
         Point2::from_homogeneous(board_to_image * (UNIT_BOARD.corner(id).xy() + offset).to_homogeneous())
     };
@@ -98,11 +126,16 @@ fn refine(grey: &GrayImage, board_to_image: &Matrix3<f64>, id: usize) -> Option<
         return None;
     }
     let grid = around(guess.y, grey.height()).flat_map(|y| around(guess.x, grey.width()).map(move |x| (x, y)));
+    // Where the image cuts a strip short, its other end is cut too, so that an error in an edge's direction cancels.
+    let room = Vector2::new(
+        guess.x.min(f64::from(grey.width() - 1) - guess.x),
+        guess.y.min(f64::from(grey.height() - 1) - guess.y),
+    );
     let samples: Vec<(Vector2<f64>, f64)> = grid
         .map(|(x, y)| (Point2::new(x as f64, y as f64) - guess, f64::from(grey[(x as u32, y as u32)].0[0])))
         .filter(|(offset, _)| {
             let squares = (squares_from_pixels * offset).abs();
-            squares.max() < STRIP[0] && squares.min() < STRIP[1]
+            squares.max() < STRIP[0] && squares.min() < STRIP[1] && offset.abs() <= room
         })
         .collect();
 
@@ -111,8 +144,9 @@ fn refine(grey: &GrayImage, board_to_image: &Matrix3<f64>, id: usize) -> Option<
     let quadrant = |offset: &Vector2<f64>| (normals[0].dot(offset) * normals[1].dot(offset)).signum();
     let contrast =
         samples.iter().map(|(offset, level)| (level - mean) * quadrant(offset)).sum::<f64>() / samples.len() as f64;
-    let (mut unknowns, mut misfit) = (Vector5::new(0.0, 0.0, mean, contrast, 1.5), 0.0);
-    for _ in 0..8 {
+    // The edges start soft and change by small steps, because on a blurred image a sharp start overshoots.
+    let (mut unknowns, mut misfit) = (Vector5::new(0.0, 0.0, mean, contrast, 0.7), 0.0);
+    for _ in 0..12 {
         let (mut normal, mut gradient) = (Matrix5::identity() * 1e-6, Vector5::zeros());
         let [first_shift, second_shift, mean, contrast, sharpness] = unknowns.into();
         misfit = 0.0;
@@ -127,8 +161,12 @@ fn refine(grey: &GrayImage, board_to_image: &Matrix3<f64>, id: usize) -> Option<
             gradient += row * error;
             misfit += error * error;
         }
-        unknowns += normal.cholesky()?.solve(&gradient);
-        unknowns[4] = unknowns[4].clamp(0.2, 3.0);
+        let step = normal.cholesky()?.solve(&gradient);
+        unknowns += step / step.xy().amax().max(1.0);
+        unknowns[4] = unknowns[4].clamp(sharpness / 1.5, sharpness * 2.0).clamp(0.2, 3.0);
+        if step.xy().amax() < 1e-4 && step[4].abs() < 1e-2 {
+            break;
+        }
     }
     let shift = Matrix2::from_rows(&normals.map(|normal| normal.transpose())).try_inverse()? * unknowns.xy();
     let is_corner = unknowns[3].abs() > 10.0 && (misfit / samples.len() as f64).sqrt() < 0.2 * unknowns[3].abs();

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use nalgebra::{Quaternion, UnitQuaternion, Vector3};
 use serde::{Deserialize, Serialize};
 
-use crate::CalibrationError;
+use crate::{CalibrationError, Lens};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,9 +39,21 @@ pub struct CalibratedCamera {
     pub mount_from_camera: StoredPose,
     /// To add to the measured angles, rad. Zero unless the views called for them.
     pub joint_offsets: Joints,
+    /// The standard deviation of each of those, rad. Format 1 has none.
+    #[serde(default)]
+    pub joint_offset_deviations: Joints,
     pub pinhole: Pinhole,
+    /// Format 1 has none, and was made only for lenses without distortion.
+    #[serde(default)]
+    pub distortion: [f64; 5],
     pub views: usize,
     pub held_out_px: f64,
+}
+
+impl CalibratedCamera {
+    pub fn lens(&self) -> Lens {
+        Lens { pinhole: self.pinhole, distortion: self.distortion }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,7 +67,7 @@ pub struct Calibration {
 }
 
 impl Calibration {
-    const FORMAT_VERSION: u32 = 1;
+    const FORMAT_VERSION: u32 = 2;
 
     pub fn new(model: Model, joint_zero: JointZero) -> Self {
         Self { format: Self::FORMAT_VERSION, model, joint_zero, cameras: IndexMap::new() }
@@ -66,9 +78,11 @@ impl Calibration {
             CalibrationError::File(format!("{error}. Name a file that `chanter calibrate` wrote"))
         };
         let json: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(damaged)?;
-        if let Some(format) = json["format"].as_u64().filter(|format| *format != u64::from(Self::FORMAT_VERSION)) {
+        if let Some(format) =
+            json["format"].as_u64().filter(|format| !(1..=Self::FORMAT_VERSION.into()).contains(format))
+        {
             return Err(CalibrationError::File(format!(
-                "it is format {format}, and this Chanter reads format {}. Update Chanter",
+                "it is format {format}, and this Chanter reads formats 1 to {}. Update Chanter",
                 Self::FORMAT_VERSION
             )));
         }

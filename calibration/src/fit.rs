@@ -5,10 +5,10 @@
 //! two kinds of error give them together, which makes this the maximum-likelihood fit.
 
 use chanter_runtime::kinematics::{Kinematics, Mount, Pose};
-use chanter_runtime::{JOINTS, Joints, Pinhole};
+use chanter_runtime::{JOINTS, Joints};
 use nalgebra::{DMatrix, DVector, Point2, Vector3};
 
-use crate::{Board, View, closed_form};
+use crate::{Board, Lens, View, closed_form};
 
 /// For numerical derivatives, m or rad.
 const NUDGE: f64 = 1e-6;
@@ -16,7 +16,7 @@ const NUDGE: f64 = 1e-6;
 #[derive(Clone, Copy, Debug)]
 pub struct PlacedCamera {
     pub mount: Mount,
-    pub pinhole: Pinhole,
+    pub lens: Lens,
     pub mount_from_camera: Pose,
     /// The errors in the joints' zeros that were found with that pose.
     pub joint_offsets: Joints,
@@ -32,16 +32,43 @@ pub struct Geometry<'a> {
     pub mount_from_board: Pose,
     /// Added to the measured angles.
     pub zero_errors: Joints,
+    /// How far fitting has moved each parameter of the first camera's lens.
+    lens_changes: [f64; Lens::PARAMETERS],
 }
 
 /// A view, and the index of the camera that took it.
 pub type Sighting<'a> = (usize, &'a View);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unknown {
     Board,
     Camera(usize),
     Zero(usize),
+    /// Of the first camera. `deviation` is how far it is expected to be from where it began.
+    Lens {
+        parameter: usize,
+        deviation: f64,
+    },
+}
+
+impl Unknown {
+    fn freedoms(&self) -> usize {
+        if matches!(self, Self::Board | Self::Camera(_)) { 6 } else { 1 }
+    }
+}
+
+/// Each unknown, with the index of its first freedom.
+fn with_indices(unknowns: &[Unknown]) -> impl Iterator<Item = (usize, Unknown)> {
+    unknowns.iter().scan(0, |next, unknown| Some((std::mem::replace(next, *next + unknown.freedoms()), *unknown)))
+}
+
+/// The result of a fit.
+pub struct Fit<'a> {
+    pub geometry: Geometry<'a>,
+    /// Minus twice the log likelihood.
+    pub surprise: f64,
+    /// The standard deviation of each joint's zero, rad. Zero for one that was not fitted.
+    pub zero_deviations: Joints,
 }
 
 /// Standard deviations: of a corner, px, and of a joint angle, rad.
@@ -55,7 +82,20 @@ impl Noise {
     pub const PIXELS_ALONE: Self = Self { pixel: 1.0, joint: 0.0 };
 }
 
-impl Geometry<'_> {
+impl<'a> Geometry<'a> {
+    /// The board has yet to be placed.
+    pub fn new(kinematics: &'a Kinematics, cameras: Vec<PlacedCamera>, board: Board, board_mount: Mount) -> Self {
+        Self {
+            kinematics,
+            cameras,
+            board,
+            board_mount,
+            mount_from_board: Pose::identity(),
+            zero_errors: [0.0; JOINTS],
+            lens_changes: [0.0; Lens::PARAMETERS],
+        }
+    }
+
     /// From a camera's mount to the board's.
     pub fn arm_link(&self, camera: usize, joints: &Joints) -> Pose {
         let joints = std::array::from_fn(|joint| {
@@ -67,17 +107,17 @@ impl Geometry<'_> {
 
     /// Puts the board where one view shows it.
     pub fn place_board(&mut self, (camera, view): Sighting) -> Option<()> {
-        let PlacedCamera { pinhole, mount_from_camera, .. } = &self.cameras[camera];
-        let camera_from_board = closed_form::camera_from_board(pinhole, &self.board, &view.corners)?;
+        let PlacedCamera { lens, mount_from_camera, .. } = &self.cameras[camera];
+        let camera_from_board = closed_form::camera_from_board(lens, &self.board, &view.corners)?;
         self.mount_from_board = self.arm_link(camera, &view.joints) * mount_from_camera * camera_from_board;
         Some(())
     }
 
     pub fn predict(&self, (camera, view): Sighting) -> Vec<Point2<f64>> {
-        let PlacedCamera { pinhole, mount_from_camera, .. } = &self.cameras[camera];
+        let PlacedCamera { lens, mount_from_camera, .. } = &self.cameras[camera];
         let camera_from_board =
             (self.arm_link(camera, &view.joints) * mount_from_camera).inverse() * self.mount_from_board;
-        view.corners.iter().map(|corner| pinhole.project(&(camera_from_board * self.board.corner(corner.id)))).collect()
+        view.corners.iter().map(|corner| lens.project(&(camera_from_board * self.board.corner(corner.id)))).collect()
     }
 
     fn residuals(&self, sighting: Sighting) -> DVector<f64> {
@@ -105,6 +145,12 @@ impl Geometry<'_> {
                     moved.zero_errors[joint] += next();
                     continue;
                 }
+                Unknown::Lens { parameter, .. } => {
+                    let change = next();
+                    moved.cameras[0].lens.adjust(parameter, change);
+                    moved.lens_changes[parameter] += change;
+                    continue;
+                }
             };
             *pose *= Pose::new(Vector3::from_fn(|_, _| next()), Vector3::from_fn(|_, _| next()));
         }
@@ -112,7 +158,7 @@ impl Geometry<'_> {
     }
 
     fn jacobian(&self, unknowns: &[Unknown], sighting: Sighting, residuals: &DVector<f64>) -> DMatrix<f64> {
-        let freedoms = unknowns.iter().map(|unknown| if matches!(unknown, Unknown::Zero(_)) { 1 } else { 6 }).sum();
+        let freedoms = unknowns.iter().map(Unknown::freedoms).sum();
         let nudges = DMatrix::<f64>::identity(freedoms, freedoms) * NUDGE;
         let columns = nudges
             .column_iter()
@@ -120,11 +166,13 @@ impl Geometry<'_> {
         DMatrix::from_columns(&columns.collect::<Vec<_>>())
     }
 
-    /// The best values for `unknowns`, by Gauss-Newton from here, and minus twice their log likelihood.
-    pub fn fit(&self, unknowns: &[Unknown], sightings: &[Sighting], noise: Noise) -> Option<(Self, f64)> {
+    /// The best values for `unknowns`, by Gauss-Newton from here.
+    pub fn fit(&self, unknowns: &[Unknown], sightings: &[Sighting], noise: Noise) -> Option<Fit<'a>> {
         let joints: [_; JOINTS] = std::array::from_fn(Unknown::Zero);
         let mut fitted = self.clone();
-        for _ in 0..30 {
+        let mut step_share = 1.0;
+        let mut last_step: Option<(DVector<f64>, f64)> = None;
+        for _ in 0..100 {
             let terms = sightings.iter().map(|sighting| {
                 let residuals = fitted.residuals(*sighting);
                 let by_joint = fitted.jacobian(&joints, *sighting, &residuals) * noise.joint;
@@ -136,14 +184,35 @@ impl Geometry<'_> {
                 Some((jacobian.tr_mul(&jacobian), jacobian.tr_mul(&residuals), surprise))
             });
             let terms = terms.collect::<Option<Vec<_>>>()?;
-            let (mut normal, gradient, surprise) =
+            let (mut normal, mut gradient, mut surprise) =
                 terms.into_iter().reduce(|sum, one| (sum.0 + one.0, sum.1 + one.1, sum.2 + one.2))?;
+            for (index, unknown) in with_indices(unknowns) {
+                let Unknown::Lens { parameter, deviation } = unknown else { continue };
+                let (change, weight) = (fitted.lens_changes[parameter], deviation.powi(-2));
+                normal[(index, index)] += weight;
+                gradient[index] += weight * change;
+                surprise += weight * change * change;
+            }
             // Some hypotheses have a freedom that the views cannot see; this keeps it still.
-            normal += DMatrix::identity(normal.nrows(), normal.nrows()) * (normal.trace() * 1e-10);
-            let step = -normal.cholesky()?.solve(&gradient);
-            fitted = fitted.moved(unknowns, step.as_slice());
-            if step.amax() < 1e-6 {
-                return Some((fitted, surprise));
+            normal.set_diagonal(&(normal.diagonal() * (1.0 + 1e-9)).add_scalar(normal.trace() * 1e-14));
+            let normal = normal.cholesky()?;
+            let step = -normal.solve(&gradient);
+            let gain = -step.dot(&gradient);
+            // Whole steps can swing for ever about the tilt of a board that faces a camera with the wrong lens.
+            if last_step.is_some_and(|(last, last_gain)| last.dot(&gradient) > 0.0 && gain > last_gain / 2.0) {
+                step_share /= 2.0;
+            }
+            fitted = fitted.moved(unknowns, (&step * step_share).as_slice());
+            last_step = Some((step, gain));
+            // What is left to gain is then far less than the noise, even in a freedom that the views barely see.
+            if gain < 1e-4 {
+                let (variances, mut zero_deviations) = (normal.inverse().diagonal(), [0.0; JOINTS]);
+                for (index, unknown) in with_indices(unknowns) {
+                    if let Unknown::Zero(joint) = unknown {
+                        zero_deviations[joint] = variances[index].sqrt();
+                    }
+                }
+                return Some(Fit { geometry: fitted, surprise, zero_deviations });
             }
         }
         None

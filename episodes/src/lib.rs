@@ -34,4 +34,4 @@ pub use reader::{Reader, RecordedTick};
 pub use recording::{Recording, RecordingError, Saving, WhenFull};
 pub use usability::{Ending, Unusable, why_unusable};
 pub use video::{Codec, Video};
-pub use writer::{FORMAT_VERSION, Header};
+pub use writer::{FORMAT_VERSION, Header, Optics};

@@ -22,11 +22,22 @@ const FLUSH_TICKS: u64 = 5;
 
 pub(crate) type WriteError = Box<dyn std::error::Error + Send + Sync>;
 
+/// How a camera forms its images.
+#[derive(Clone, Copy, Debug)]
+pub struct Optics {
+    pub width: u32,
+    pub height: u32,
+    /// `None` if the lens is not known, as for a webcam that has not been calibrated.
+    pub pinhole: Option<Pinhole>,
+    /// k1, k2, p1, p2 and k3 of the Brown-Conrady model.
+    pub distortion: [f64; 5],
+}
+
 /// What is known of an episode before its first tick.
 #[derive(Clone, Debug)]
 pub struct Header {
     /// In the station's order.
-    pub cameras: Vec<(String, Pinhole)>,
+    pub cameras: Vec<(String, Optics)>,
     pub goal: Arc<Goal>,
     /// The text of the launch file.
     pub launch: Arc<str>,
@@ -89,8 +100,10 @@ impl EpisodeWriter {
                 data,
             })?;
         }
-        for (name, pinhole) in &header.cameras {
-            writer.write_protobuf(&format!("/camera/{name}/calibration"), now, &calibration(name, pinhole, now))?;
+        for (name, optics) in &header.cameras {
+            let Some(pinhole) = &optics.pinhole else { continue };
+            let intrinsics = calibration(name, pinhole, optics.distortion, now);
+            writer.write_protobuf(&format!("/camera/{name}/calibration"), now, &intrinsics)?;
         }
         for ((name, _), image) in header.cameras.iter().zip(&header.goal.images) {
             let Some(image) = image else { continue };
@@ -146,7 +159,8 @@ impl EpisodeWriter {
         let Some(Depth { pinhole, millimetres }) = &frame.depth else { return Ok(()) };
         let (frame_id, lens_topic) = (format!("{camera}_depth"), format!("/camera/{camera}/depth_calibration"));
         if !self.channels.contains_key(&lens_topic) {
-            self.write_protobuf(&lens_topic, now, &calibration(&frame_id, pinhole, now))?;
+            // Depth images are rectified, and so have no distortion.
+            self.write_protobuf(&lens_topic, now, &calibration(&frame_id, pinhole, [0.0; 5], now))?;
         }
         let (width, height) = (pinhole.width, pinhole.height);
         let data = millimetres.iter().flat_map(|depth| depth.to_le_bytes()).collect::<Vec<_>>().into();
@@ -249,6 +263,7 @@ fn joint_states(measured: &chanter_runtime::JointState, time: Duration) -> Joint
 fn calibration(
     camera: &str,
     &Pinhole { width, height, fx, fy, cx, cy }: &Pinhole,
+    distortion: [f64; 5],
     time: Duration,
 ) -> CameraCalibration {
     CameraCalibration {
@@ -257,7 +272,7 @@ fn calibration(
         width,
         height,
         distortion_model: "plumb_bob".into(),
-        d: vec![0.0; 5],
+        d: distortion.into(),
         k: vec![fx, 0.0, cx, 0.0, fy, cy, 0.0, 0.0, 1.0],
         r: vec![1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0],
         p: vec![fx, 0.0, cx, 0.0, 0.0, fy, cy, 0.0, 0.0, 0.0, 1.0, 0.0],

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use chanter_input::BadInput;
+use chanter_runtime::Pinhole;
 use chanter_station::Launch;
-use chanter_station::calibrate::{self, CalibrationOptions, CalibrationResult, CheckResult, Finding};
+use chanter_station::calibrate::{self, CalibrationOptions, CalibrationResult, CheckResult, Finding, IntrinsicsOrigin};
 use chanter_station::rig::Pace;
 use serde_json::json;
 
@@ -72,17 +73,17 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
         out: arguments.out.as_deref(),
     };
     if let Some(earlier) = &arguments.from {
-        return print_calibration(launch, &calibrate::solve_again(launch, earlier, options)?, output);
+        return print_calibration(launch, calibrate::solve_again(launch, earlier, options)?, output);
     }
     let station = &moving_station(launch, Pace::Virtual, arguments.yes)?;
     if arguments.check {
         print_check(launch, calibrate::check(station, options)?, output)
     } else {
-        print_calibration(launch, &calibrate::calibrate(station, options)?, output)
+        print_calibration(launch, calibrate::calibrate(station, options)?, output)
     }
 }
 
-fn print_calibration(launch: &Launch, result: &CalibrationResult, output: Output) -> Result<()> {
+fn print_calibration(launch: &Launch, result: CalibrationResult, output: Output) -> Result<()> {
     let mut text = String::new();
     for (name, camera) in &result.cameras {
         let at = camera.mount_from_camera.translation.map(|metres| metres * 1000.0);
@@ -92,11 +93,17 @@ fn print_calibration(launch: &Launch, result: &CalibrationResult, output: Output
             camera.held_out_px,
             camera.picture.display()
         );
+        if camera.intrinsics != IntrinsicsOrigin::Reported {
+            let cause = if camera.intrinsics == IntrinsicsOrigin::Refined { "refined" } else { "estimated" };
+            let Pinhole { fx, fy, cx, cy, .. } = camera.pinhole;
+            text += &format!(
+                "  its intrinsics were {cause}: focal lengths {fx:.1} and {fy:.1} px, centre ({cx:.1}, {cy:.1}), distortion {:.4?}\n",
+                camera.distortion
+            );
+        }
         let degrees = camera.joint_offsets.map(f64::to_degrees);
         if degrees.iter().any(|offset| offset.abs() > 0.05) {
-            text += &format!(
-                "  the joints' zeros are off by {degrees:.2?} degrees; if that is more than 1, reset the arm and calibrate again\n"
-            );
+            text += &format!("  the joints' zeros are off by {degrees:.2?} degrees\n");
         }
         if let Some(truth) = &camera.truth {
             text += &format!(
@@ -106,7 +113,10 @@ fn print_calibration(launch: &Launch, result: &CalibrationResult, output: Output
         }
     }
     let line = format!("calibration = {}", json!(as_seen_from(&launch.path, &result.calibration)?));
-    output.print(result, format_args!("{text}To use it, put this at the top of {}:\n{line}", launch.path.display()))
+    let purpose = if result.refusal.is_some() { "To keep the arm from running as it is" } else { "To use it" };
+    output
+        .print(&result, format_args!("{text}{purpose}, put this at the top of {}:\n{line}", launch.path.display()))?;
+    result.refusal.map_or(Ok(()), |refusal| Err(refusal.into()))
 }
 
 fn print_check(launch: &Launch, CheckResult { finding, cameras }: CheckResult, output: Output) -> Result<()> {
@@ -128,6 +138,9 @@ fn print_check(launch: &Launch, CheckResult { finding, cameras }: CheckResult, o
         ),
         Finding::CameraMoved { camera, millimetres, degrees } => bail!(
             "camera \"{camera}\" has moved by about {millimetres:.0} mm and {degrees:.1} degrees. Put it back, or run `{again} --camera {camera}`"
+        ),
+        Finding::MadeWithSlip => bail!(
+            "the calibration was made while a joint's zero had slipped, and the arm has changed since, as a reset would make it. Run `{again}`"
         ),
         Finding::Unexplained => bail!(
             "the calibration no longer holds, and no one camera or joint explains why. Reset the arm, and run `{again}`"

@@ -3,6 +3,7 @@
 mod arm;
 mod bench;
 mod calibrate;
+mod cameras;
 mod completions;
 mod deploy;
 mod dila;
@@ -30,6 +31,8 @@ pub enum Command {
     Init(init::Arguments),
     /// Install ONNX Runtime, and with --gpu CUDA and TensorRT
     Setup(setup::Arguments),
+    /// List the cameras that are plugged in, with a snapshot of each and the lines to paste
+    Cameras(cameras::Arguments),
     /// Check everything that a run needs, and move nothing
     Doctor(doctor::Arguments),
     /// Run one policy in real time
@@ -74,6 +77,7 @@ impl Command {
         match self {
             Self::Init(arguments) => init::run(&arguments, output),
             Self::Setup(arguments) => setup::run(&arguments, output),
+            Self::Cameras(arguments) => cameras::run(&arguments, output),
             Self::Doctor(arguments) => doctor::run(&arguments, output),
             Self::Stop(arguments) => stop::run(&arguments, output),
             Self::Arm(arguments) => arm::run(&arguments, output),

@@ -12,6 +12,7 @@ pub mod arm;
 mod attempt;
 pub mod bench;
 pub mod calibrate;
+pub mod cameras;
 pub mod doctor;
 pub mod episodes;
 mod error;

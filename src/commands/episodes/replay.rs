@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use chanter_station::Launch;
 use chanter_station::episodes::Replay;
 use chanter_station::rig::Pace;
 
@@ -25,8 +26,8 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let replay = Replay::read(&arguments.episode)?;
-    let launch = match arguments.arm.launch {
-        Some(_) => arguments.arm.read()?,
+    let launch = match &arguments.arm.launch {
+        Some(path) => Launch::read_calibrated_arm(path, &arguments.arm.set)?,
         None => replay.recorded_launch(&arguments.arm.set)?,
     };
     let result = replay.play(&moving_station(&launch, Pace::Virtual, arguments.yes)?)?;

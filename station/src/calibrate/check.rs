@@ -1,6 +1,6 @@
 //! Testing a stored calibration against a few fresh views.
 
-use chanter_calibration::Finding;
+use chanter_calibration::{Finding, Slip};
 use chanter_runtime::kinematics::{Kinematics, Mount};
 use indexmap::IndexMap;
 
@@ -58,6 +58,12 @@ pub fn check(station: &Station, options: &CalibrationOptions) -> Result<CheckRes
     let kinematics = Kinematics::new(seen.model, seen.joint_zero);
     let (finding, errors) = chanter_calibration::check(&kinematics, launch.board, board_mount, &views)
         .map_err(|problem| Error::Failed(problem.to_string()))?;
+    // The views were compared with the stored offsets, so a slip that is among those shows as no change.
+    let finding = match (launch.calibration.as_ref().and_then(|stored| stored.calibration.slip()), finding) {
+        (Some(Slip { joint, degrees, .. }), Finding::Unchanged) => Finding::ZeroSlipped { joint, degrees },
+        (Some(_), _) => Finding::MadeWithSlip,
+        (None, finding) => finding,
+    };
     let cameras = stored
         .iter()
         .zip(errors)

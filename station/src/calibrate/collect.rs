@@ -23,7 +23,7 @@ pub(super) fn collect(
     let (observer, collected) = if is_manual {
         let rig = Rig::open(station.launch, scene, Pace::Real, &station.stop);
         let (mut arm, envelope) = rig.connect(true)?;
-        let mut observer = BoardObserver::open(&rig, &envelope, placings, is_check)?;
+        let mut observer = BoardObserver::open(&rig, &envelope, is_check)?;
         let collected =
             placings.iter().try_for_each(|placing| by_hand(station, &rig, &mut observer, &mut arm, &envelope, placing));
         (observer, collected)

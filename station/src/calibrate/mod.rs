@@ -6,6 +6,7 @@ mod observer;
 mod solve;
 mod sweep;
 mod views;
+pub(crate) mod zeros;
 
 use std::path::Path;
 
@@ -18,7 +19,7 @@ use crate::launch::{BusAddress, index_of};
 use crate::{Error, Launch, Result, RunFolder, Station, operator};
 pub use check::{CameraError, CheckResult, check};
 use observer::Placing;
-pub use solve::{CalibrationResult, SolvedCamera, TrueMount};
+pub use solve::{CalibrationResult, IntrinsicsOrigin, SolvedCamera, TrueMount};
 use views::Views;
 
 /// How the views are taken.

@@ -14,8 +14,8 @@ use crate::{Error, Result};
 
 /// A frame arrives up to this long after it was exposed.
 const FRAME_DELAY: Duration = Duration::from_millis(120);
-/// Time for a camera to reconnect.
-const FRAME_WAIT: Duration = Duration::from_secs(15);
+/// Time for a camera to be reset and to reconnect.
+const FRAME_WAIT: Duration = chanter_cameras::START_LIMIT;
 /// An arm that moves less than this while an image is taken is still, rad.
 const STILL: f64 = 0.0005;
 /// An arm gives a little under its weight each time it is told to hold.
@@ -58,24 +58,18 @@ pub(super) struct BoardObserver {
 
 impl BoardObserver {
     /// Opens the cameras. `is_check` refuses a stored calibration that is for another rig.
-    pub fn open(rig: &Rig, envelope: &Envelope, placings: &[Placing], is_check: bool) -> Result<Self> {
+    pub fn open(rig: &Rig, envelope: &Envelope, is_check: bool) -> Result<Self> {
         let launch = rig.launch;
         let cameras = rig.open_cameras(0..0)?;
         if is_check {
             rig.check_calibration(envelope, &cameras)?;
         }
-        let mut used = placings.iter().flat_map(|placing| &placing.cameras).map(|camera| &cameras[*camera]);
-        if let Some(open) = used.find(|open| open.device.as_ref().is_some_and(|device| device.distortion != [0.0; 5])) {
-            return Err(Error::Device(format!(
-                "camera \"{}\" reports lens distortion, which a D435's colour stream does not have and calibration does not model",
-                open.name
-            )));
-        }
         let empty = cameras.iter().zip(launch.cameras.values()).map(|(open, setup)| {
             let seen = CameraViews {
                 source: setup.source_name(),
                 mount: setup.mount,
-                pinhole: open.pinhole,
+                pinhole: open.lens.map(|lens| lens.pinhole),
+                distortion: open.lens.map_or([0.0; 5], |lens| lens.distortion),
                 views: Vec::new(),
                 images: Vec::new(),
                 missed: None,

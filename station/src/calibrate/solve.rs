@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 
-use chanter_calibration::{CalibratedCamera, Calibration, StoredPose, picture, solve};
-use chanter_runtime::Joints;
+use chanter_calibration::{CalibratedCamera, Calibration, Intrinsics, StoredPose, picture, solve};
 use chanter_runtime::kinematics::Kinematics;
+use chanter_runtime::{Joints, Pinhole};
 use chanter_sim::Scene;
 use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::views::Views;
+use super::zeros;
 use crate::{Error, Launch, Result, RunFolder};
 
 /// A calibration that has been written.
@@ -19,6 +20,9 @@ pub struct CalibrationResult {
     pub cameras: IndexMap<String, SolvedCamera>,
     /// The file.
     pub calibration: PathBuf,
+    /// Why no other job will move the arm with it: it found a joint's zero slipped.
+    #[serde(skip)]
+    pub refusal: Option<Error>,
 }
 
 /// What was found for one camera.
@@ -34,12 +38,30 @@ pub struct SolvedCamera {
     pub joint_error_deg: f64,
     /// What to add to the measured angles.
     pub joint_offsets: Joints,
+    /// Its intrinsics.
+    pub pinhole: Pinhole,
+    /// Its k1, k2, p1, p2 and k3.
+    pub distortion: [f64; 5],
+    /// Where those two came from.
+    pub intrinsics: IntrinsicsOrigin,
     /// In simulation, how it compares with the truth.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub truth: Option<TrueMount>,
     /// A picture of the errors.
     #[serde(skip)]
     pub picture: PathBuf,
+}
+
+/// Where a calibration's intrinsics came from.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IntrinsicsOrigin {
+    /// The camera's own fit the views.
+    Reported,
+    /// The views called for a change to the camera's own.
+    Refined,
+    /// The camera reports none.
+    Estimated,
 }
 
 /// Where the simulator has a camera.
@@ -74,9 +96,10 @@ pub(super) fn solve_all(
 
     let mut cameras = IndexMap::new();
     for (name, seen) in &views.cameras {
-        let solution = solve(&kinematics, seen.mount, seen.pinhole, launch.board, &seen.views).map_err(|problem| {
-            Error::Failed(format!("camera \"{name}\": {problem}. Its images are in {}", folder.path().display()))
-        })?;
+        let solution =
+            solve(&kinematics, seen.mount, seen.intrinsics(), launch.board, &seen.views).map_err(|problem| {
+                Error::Failed(format!("camera \"{name}\": {problem}. Its images are in {}", folder.path().display()))
+            })?;
         let path = folder.file(&format!("{name}.png"))?;
         picture(&seen.images, &seen.views, &solution).save(&path).map_err(Error::writing(&path))?;
         let truth = truth.map(|scene| {
@@ -94,6 +117,13 @@ pub(super) fn solve_all(
             held_out_px: solution.held_out_px,
             joint_error_deg: solution.joint_error_deg,
             joint_offsets: solution.joint_offsets,
+            pinhole: solution.lens.pinhole,
+            distortion: solution.lens.distortion,
+            intrinsics: match seen.intrinsics() {
+                Intrinsics::Reported(lens) if lens == solution.lens => IntrinsicsOrigin::Reported,
+                Intrinsics::Reported(_) => IntrinsicsOrigin::Refined,
+                Intrinsics::Unknown { .. } => IntrinsicsOrigin::Estimated,
+            },
             truth,
             picture: path,
         };
@@ -102,12 +132,15 @@ pub(super) fn solve_all(
             mount: seen.mount,
             mount_from_camera: solved.mount_from_camera,
             joint_offsets: solved.joint_offsets,
-            pinhole: seen.pinhole,
+            joint_offset_deviations: solution.joint_offset_deviations,
+            pinhole: solved.pinhole,
+            distortion: solved.distortion,
             views: solved.views,
             held_out_px: solved.held_out_px,
         };
         calibration.cameras.insert(name.clone(), stored);
         cameras.insert(name.clone(), solved);
     }
-    Ok(CalibrationResult { cameras, calibration: folder.write_json("calibration.json", &calibration)? })
+    let refusal = calibration.slip().map(|slip| zeros::slip_error(launch, &slip));
+    Ok(CalibrationResult { cameras, calibration: folder.write_json("calibration.json", &calibration)?, refusal })
 }

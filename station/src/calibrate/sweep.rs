@@ -31,12 +31,13 @@ pub(super) fn open<'a>(
     }
     let options = SessionOptions {
         scene,
+        is_calibrating: true,
         confirmation: Confirmation::Question(ADVICE),
         ..SessionOptions::for_moves(folder.clone())
     };
     let mut observer = None;
     let session = Session::open(station, options, |preflight| {
-        observer = Some(BoardObserver::open(preflight.rig, preflight.envelope, placings, is_check)?);
+        observer = Some(BoardObserver::open(preflight.rig, preflight.envelope, is_check)?);
         let centres =
             placings.iter().map(|placing| centre(launch, preflight.envelope, placing)).collect::<Result<Vec<_>>>()?;
         plan(preflight.envelope, preflight.pose, JointState { joints: centres[0], ..preflight.pose }, PLACE)?;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use chanter_calibration::{Detector, View};
+use chanter_calibration::{Detector, Intrinsics, Lens, View};
 use chanter_input::images;
 use chanter_runtime::kinematics::{JointZero, Model, Mount};
 use chanter_runtime::{Image, Joints, Pinhole};
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::{BadInput, Result, RunFolder};
 
 const FILE: &str = "views.json";
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub struct Views {
@@ -28,7 +28,11 @@ pub struct Views {
 pub struct CameraViews {
     pub source: String,
     pub mount: Mount,
-    pub pinhole: Pinhole,
+    /// As the camera reports it. A webcam reports none.
+    pub pinhole: Option<Pinhole>,
+    /// Format 1 has none, and was made only for lenses without distortion.
+    #[serde(default)]
+    pub distortion: [f64; 5],
     pub views: Vec<View>,
     #[serde(skip)]
     pub images: Vec<Image>,
@@ -38,6 +42,18 @@ pub struct CameraViews {
 }
 
 impl CameraViews {
+    pub fn intrinsics(&self) -> Intrinsics {
+        let [width, height] = self.size().unwrap_or_default();
+        let reported = self.pinhole.map(|pinhole| Lens { pinhole, distortion: self.distortion });
+        reported.map_or(Intrinsics::Unknown { width, height }, Intrinsics::Reported)
+    }
+
+    /// The width and the height, once the pinhole or an image gives them.
+    fn size(&self) -> Option<[u32; 2]> {
+        let reported = self.pinhole.map(|pinhole| [pinhole.width, pinhole.height]);
+        reported.or(self.images.first().map(|image| [image.width, image.height]))
+    }
+
     /// Keeps an image if the board shows in it, and says whether it did.
     pub fn add(&mut self, detector: &Detector, joints: Joints, image: &Image) -> bool {
         let Some(corners) = detector.detect(image) else {
@@ -75,9 +91,10 @@ impl Views {
         };
         let text = fs::read(&path).map_err(|error| refuse(error.to_string()))?;
         let mut stored: Self = serde_json::from_slice(&text).map_err(|error| refuse(error.to_string()))?;
-        if stored.format != FORMAT_VERSION || stored.cameras.is_empty() {
+        if !(1..=FORMAT_VERSION).contains(&stored.format) || stored.cameras.is_empty() {
             return Err(refuse(format!("it is format {} with {} cameras", stored.format, stored.cameras.len())));
         }
+        stored.format = FORMAT_VERSION;
         let detector = Detector::default();
         for (name, seen) in &mut stored.cameras {
             if name.contains(['/', '.']) {
@@ -85,8 +102,8 @@ impl Views {
             }
             for (index, view) in std::mem::take(&mut seen.views).into_iter().enumerate() {
                 let image = images::read(&folder.join(format!("{name}/{index}.png")))?;
-                if (image.width, image.height) != (seen.pinhole.width, seen.pinhole.height) {
-                    return Err(refuse(format!("{name}/{index}.png is not of the size that its pinhole gives")));
+                if seen.size().is_some_and(|size| size != [image.width, image.height]) {
+                    return Err(refuse(format!("{name}/{index}.png is not of its camera's size")));
                 }
                 seen.add(&detector, view.joints, &image);
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use chanter_realsense::{Address, Description};
+use chanter_cameras::{Address, Description, LEAST_RATE, RATE, Settings};
 use chanter_runtime::Frame;
 
 use super::{Checks, Status};
@@ -13,10 +13,8 @@ use crate::rig::{OpenCamera, Rig};
 
 const WATCH: Duration = Duration::from_secs(1);
 const POLL_PERIOD: Duration = Duration::from_millis(4);
-/// Below this many frames a second, ticks would repeat frames.
-const LEAST_RATE: f64 = 12.0;
-/// Below this many, of the 30 that are asked for, something is dropping frames.
-const HEALTHY_RATE: f64 = 26.0;
+/// Below this share of the frames that a camera agreed to, something is dropping them.
+const HEALTHY_SHARE: f64 = 0.86;
 
 /// Returns the cameras that opened.
 pub(super) fn check(checks: &mut Checks, rig: &Rig, snapshots: Option<&RunFolder>) -> Vec<OpenCamera> {
@@ -52,32 +50,33 @@ fn label(camera: &str) -> String {
 fn report(checks: &mut Checks, rig: &Rig, open: &OpenCamera, frame: &Frame, rate: f64) {
     let name = &label(&open.name);
     let setup = &rig.launch.cameras[&open.name];
-    let device = open.device.as_ref().map_or(
-        if setup.is_simulated() { "simulated".into() } else { setup.source_name() },
-        |device| {
-            let link = device.usb.as_ref().map_or("a recording".into(), |version| format!("USB {version}"));
-            format!("{} {}, {link}", device.product, device.serial)
-        },
-    );
+    let device = match (&open.device, &setup.source) {
+        (Some(device), CameraSource::Device(Settings { address: Address::Bag(_), .. })) => {
+            format!("{device}, a recording")
+        }
+        (Some(device), _) => device.to_string(),
+        (None, CameraSource::Sim(_)) => "simulated".into(),
+        (None, _) => setup.source_name(),
+    };
     let depth = if frame.depth.is_some() { " with depth" } else { "" };
     let found = format!("{device}, {}x{}{depth} at {rate:.0} fps", frame.image.width, frame.image.height);
-    if rate < HEALTHY_RATE {
+    let agreed = open.device.as_ref().map_or(RATE, |device| device.rate);
+    if rate < HEALTHY_SHARE * agreed {
         let advice = if setup.is_real() {
             "Give it a USB 3 port of its own (`lsusb -t` shows the links), lower its size, or lighten the machine's load"
         } else {
             "Lower its size, or lighten the machine's load"
         };
         let status = if rate < LEAST_RATE && setup.is_real() { Status::Fail } else { Status::Warn };
-        checks.add(name, status, format!("{found}, not 30. {advice}"));
+        checks.add(name, status, format!("{found}, not {agreed:.0}. {advice}"));
     } else {
         checks.ok(name, found);
     }
     if open.device.as_ref().is_some_and(Description::is_on_usb2) {
         checks.add(name, Status::Warn, Description::USB2_ADVICE);
     }
-    let CameraSource::RealSense(settings) = &setup.source else { return };
-    if matches!(settings.address, Address::Serial(_))
-        && (settings.exposure.is_none() || settings.white_balance.is_none())
+    let CameraSource::Device(settings) = &setup.source else { return };
+    if !matches!(settings.address, Address::Bag(_)) && (settings.exposure.is_none() || settings.white_balance.is_none())
     {
         let sensor = frame.sensor.as_ref();
         let values = [

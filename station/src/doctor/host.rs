@@ -34,9 +34,8 @@ pub(super) fn check(checks: &mut Checks, rig: &Rig, cameras: &[OpenCamera], out:
     );
 
     let per_camera = cameras.iter().map(|open| {
-        let has_depth =
-            matches!(&launch.cameras[&open.name].source, CameraSource::RealSense(settings) if settings.depth);
-        f64::from(open.pinhole.width * open.pinhole.height) * BYTES_PER_PIXEL + f64::from(has_depth) * DEPTH_BYTES
+        let has_depth = matches!(&launch.cameras[&open.name].source, CameraSource::Device(settings) if settings.depth);
+        f64::from(open.size[0] * open.size[1]) * BYTES_PER_PIXEL + f64::from(has_depth) * DEPTH_BYTES
     });
     let per_tick = (per_camera.sum::<f64>() + BYTES_PER_TICK) * f64::from(launch.recording);
     let ticks = launch.tasks.values().map(|task| task.ticks as f64).sum::<f64>()

@@ -1,6 +1,7 @@
 //! Checks all that a run needs, going on past failures, and moves nothing.
 
 mod arm;
+mod calibration;
 mod cameras;
 mod host;
 mod policies;
@@ -76,12 +77,7 @@ pub fn check(station: &Station, snapshots: Option<&RunFolder>, out: &Path) -> Ve
         checks.require("goal images", rig.check_goals(&cameras));
     }
     if let Some(envelope) = envelope.filter(|_| launch.calibration.is_some()) {
-        let fits = rig.check_calibration(&envelope, &cameras);
-        checks.note(
-            "calibration",
-            Status::Fail,
-            fits.map(|()| "made for this rig; `chanter calibrate --check` tests that it still holds"),
-        );
+        calibration::check(&mut checks, &rig, &envelope, &cameras);
     }
     host::check(&mut checks, &rig, &cameras, out);
     policies::check(&mut checks, &rig, &mut cameras);

@@ -16,6 +16,11 @@ impl Launch {
         resolve(&source(path, overrides)?, keep_arm)
     }
 
+    /// Reads the calibration too, for a job that may take the arm near the table.
+    pub fn read_calibrated_arm(path: &Path, overrides: &[String]) -> Parsed<Self> {
+        resolve(&Source::read(path, overrides)?, |table| keep(table, |key| key == "calibration" || is_of_arm(key)))
+    }
+
     /// Reads only the bus, so that no other mistake stands between a user and a stop.
     pub fn read_bus(path: Option<&Path>, overrides: &[String]) -> Parsed<Self> {
         resolve(&source(path, overrides)?, |table| {
@@ -49,9 +54,13 @@ fn resolve(source: &Source, trim: impl Fn(&mut DeTable)) -> Parsed<Launch> {
     Launch::resolve(source, &table, &Extensions::default(), &[])
 }
 
-/// Unknown keys stay, to be reported, because `[limit]` must not mean the default limits.
 fn keep_arm(table: &mut DeTable) {
-    keep(table, |key| ["name", "arm", "limits", "sim"].contains(&key) || !KEYS.contains(&key));
+    keep(table, is_of_arm);
+}
+
+/// Unknown keys stay, to be reported, because `[limit]` must not mean the default limits.
+fn is_of_arm(key: &str) -> bool {
+    ["name", "arm", "limits", "sim"].contains(&key) || !KEYS.contains(&key)
 }
 
 fn keep(table: &mut DeTable, wanted: impl Fn(&str) -> bool) {

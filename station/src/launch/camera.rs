@@ -1,8 +1,8 @@
-//! Cameras: simulated, RealSense, a recording of one, or a program's own.
+//! Cameras: simulated, RealSense, a recording of one, a webcam, or a program's own.
 
 use std::sync::Arc;
 
-use chanter_realsense::{Address, Exposure, Settings};
+use chanter_cameras::{Address, Exposure, Settings};
 use chanter_runtime::kinematics::Mount;
 use chanter_sim::CameraSpec;
 use indexmap::IndexMap;
@@ -13,8 +13,11 @@ use super::extensions::{self, CameraDriver, Extensions};
 
 const MAX_CAMERAS: usize = 8;
 const MOUNTS: [Mount; 2] = [Mount::Base, Mount::Flange];
-/// A D435's own default. Left unset, the gain would be whatever the last program chose.
-const DEFAULT_GAIN: u64 = 64;
+const SIZE_KEYS: &[&str] = &["width", "height"];
+const CONTROL_KEYS: &[&str] = &["exposure_ms", "gain", "white_balance_k", "focus"];
+/// Each camera has its own range for its gain and its focus, which is checked when it opens.
+const LARGEST_CONTROL: u64 = 65_535;
+const LIST_ADVICE: &str = "`chanter cameras` lists those that are plugged in";
 
 pub(crate) struct CameraSetup {
     pub mount: Mount,
@@ -23,8 +26,12 @@ pub(crate) struct CameraSetup {
 
 pub(crate) enum CameraSource {
     Sim(CameraSpec),
-    RealSense(Settings),
-    Custom { name: String, driver: Arc<dyn CameraDriver> },
+    /// A RealSense, a recording of one, or a webcam.
+    Device(Settings),
+    Custom {
+        name: String,
+        driver: Arc<dyn CameraDriver>,
+    },
 }
 
 impl CameraSetup {
@@ -37,7 +44,7 @@ impl CameraSetup {
     pub fn is_real(&self) -> bool {
         match &self.source {
             CameraSource::Sim(_) => false,
-            CameraSource::RealSense(_) => true,
+            CameraSource::Device(_) => true,
             CameraSource::Custom { driver, .. } => driver.is_real(),
         }
     }
@@ -46,9 +53,19 @@ impl CameraSetup {
     pub fn size(&self) -> Option<[u32; 2]> {
         match &self.source {
             CameraSource::Sim(spec) => Some([spec.width, spec.height]),
-            CameraSource::RealSense(Settings { address: Address::Bag(_), .. }) => None,
-            CameraSource::RealSense(settings) => Some([settings.width, settings.height]),
+            CameraSource::Device(Settings { address: Address::Bag(_), .. }) => None,
+            CameraSource::Device(settings) => Some([settings.width, settings.height]),
             CameraSource::Custom { driver, .. } => Some([driver.pinhole().width, driver.pinhole().height]),
+        }
+    }
+
+    /// The device that it takes for itself, whichever of its names the launch file uses.
+    fn device(&self) -> Option<Address> {
+        let CameraSource::Device(settings) = &self.source else { return None };
+        match &settings.address {
+            Address::Bag(_) => None,
+            Address::Webcam(path) => Some(Address::Webcam(path.canonicalize().unwrap_or(path.clone()))),
+            serial @ Address::Serial(_) => Some(serial.clone()),
         }
     }
 
@@ -56,27 +73,23 @@ impl CameraSetup {
     pub fn source_name(&self) -> String {
         match &self.source {
             CameraSource::Sim(_) => "sim".into(),
-            CameraSource::RealSense(settings) => settings.address.to_string(),
+            CameraSource::Device(settings) => settings.address.to_string(),
             CameraSource::Custom { name, .. } => format!("{}{name}", extensions::PREFIX),
         }
     }
 }
 
 pub(crate) fn cameras(root: &Section, added: &Extensions) -> Parsed<IndexMap<String, CameraSetup>> {
-    const KEYS: &[&str] = &["source", "mount", "width", "height", "depth", "exposure_ms", "gain", "white_balance_k"];
+    const KEYS: &[&str] =
+        &["source", "mount", "width", "height", "depth", "exposure_ms", "gain", "white_balance_k", "focus"];
     let mut cameras: IndexMap<String, CameraSetup> = IndexMap::new();
     for (name, section) in root.named("cameras", KEYS)? {
         let mount = section.choice("mount", &MOUNTS)?.or_else(|| parse_choice(&name, &MOUNTS));
         let mount = section.require("mount", mount, "\"overhead\" for any fixed camera, or \"wrist\"")?;
         let camera = CameraSetup { mount, source: source(&section, mount, added)? };
-        let same_device = |other: &CameraSetup| {
-            camera.source_name().starts_with("realsense:") && other.source_name() == camera.source_name()
-        };
+        let same_device = |other: &CameraSetup| camera.device().is_some() && other.device() == camera.device();
         if let Some((twin, _)) = cameras.iter().find(|(_, other)| same_device(other)) {
-            return Err(section.error_at(
-                "source",
-                &format!("the camera `{twin}` has this serial too. `rs-enumerate-devices -s` lists them"),
-            ));
+            return Err(section.error_at("source", &format!("the camera `{twin}` has this source too. {LIST_ADVICE}")));
         } else if cameras.len() == MAX_CAMERAS {
             return Err(section.error(&format!("there are more than {MAX_CAMERAS} cameras")));
         }
@@ -86,28 +99,38 @@ pub(crate) fn cameras(root: &Section, added: &Extensions) -> Parsed<IndexMap<Str
 }
 
 fn source(camera: &Section, mount: Mount, added: &Extensions) -> Parsed<CameraSource> {
-    const EXAMPLES: &str = "\"sim\", \"realsense:<serial>\" or \"bag:<file>\"";
+    const EXAMPLES: &str = "\"sim\", \"realsense:<serial>\", \"v4l2:<device>\" or \"bag:<file>\"";
     let text = camera.require("source", camera.text("source")?, EXAMPLES)?;
     if let Some(name) = text.strip_prefix(extensions::PREFIX) {
-        camera.forbid(&["width", "height", "depth", "exposure_ms", "gain", "white_balance_k"], "a custom camera")?;
+        camera.forbid(&[SIZE_KEYS, &["depth"], CONTROL_KEYS].concat(), "a custom camera")?;
         return Ok(CameraSource::Custom {
             name: name.into(),
             driver: extensions::find(&added.cameras, name, camera, "source")?,
         });
     }
     let (scheme, rest) = text.split_once(':').unwrap_or((text, ""));
-    let width = camera.whole("width", 32..=1920)?.unwrap_or(640) as u32;
-    let height = camera.whole("height", 32..=1080)?.unwrap_or(480) as u32;
+    let length = |side: usize| -> Parsed<u32> {
+        let allowed = Settings::SMALLEST_SIZE[side].into()..=Settings::LARGEST_SIZE[side].into();
+        Ok(camera.whole(SIZE_KEYS[side], allowed)?.map_or(Settings::USUAL_SIZE[side], |pixels| pixels as u32))
+    };
+    let (width, height) = (length(0)?, length(1)?);
     let address = match (scheme.trim().to_lowercase().as_str(), rest.trim()) {
         ("sim", "") => {
-            camera.forbid(&["depth", "exposure_ms", "gain", "white_balance_k"], "a simulated camera")?;
+            camera.forbid(&[&["depth"], CONTROL_KEYS].concat(), "a simulated camera")?;
             return Ok(CameraSource::Sim(CameraSpec { mount, width, height }));
         }
         ("realsense", serial) if !serial.is_empty() && serial.chars().all(|digit| digit.is_ascii_alphanumeric()) => {
+            camera.forbid(&["focus"], "a RealSense")?;
             Address::Serial(serial.into())
         }
+        ("v4l2", device) if !device.is_empty() => {
+            if camera.flag("depth")? == Some(true) {
+                return Err(camera.error_at("depth", "a webcam has no depth. Set depth = false"));
+            }
+            Address::Webcam(camera.base_of("source").join(device))
+        }
         ("bag", file) if !file.is_empty() => {
-            camera.forbid(&["width", "height", "exposure_ms", "gain", "white_balance_k"], "a recording")?;
+            camera.forbid(&[SIZE_KEYS, CONTROL_KEYS].concat(), "a recording")?;
             let path = camera.base_of("source").join(file);
             if !path.is_file() {
                 return Err(camera.error_at("source", &format!("there is no file {}. Check the path", path.display())));
@@ -115,10 +138,7 @@ fn source(camera: &Section, mount: Mount, added: &Extensions) -> Parsed<CameraSo
             Address::Bag(path)
         }
         _ => {
-            return Err(camera.error_at(
-                "source",
-                &format!("source must be {EXAMPLES}. `rs-enumerate-devices -s` lists the serials"),
-            ));
+            return Err(camera.error_at("source", &format!("source must be {EXAMPLES}. {LIST_ADVICE}")));
         }
     };
     // A longer exposure than a frame's time would lower the frame rate.
@@ -126,14 +146,14 @@ fn source(camera: &Section, mount: Mount, added: &Extensions) -> Parsed<CameraSo
     if milliseconds.is_none() {
         camera.forbid(&["gain"], "automatic exposure; set exposure_ms too")?;
     }
-    let gain = camera.whole("gain", 0..=128)?.unwrap_or(DEFAULT_GAIN) as f32;
-    Ok(CameraSource::RealSense(Settings {
+    let gain = camera.whole("gain", 0..=LARGEST_CONTROL)?.map(|gain| gain as f32);
+    Ok(CameraSource::Device(Settings {
         address,
         width,
         height,
         depth: camera.flag("depth")?.unwrap_or(false),
         exposure: milliseconds.map(|milliseconds| Exposure { milliseconds: milliseconds as f32, gain }),
-        // The camera takes steps of ten.
-        white_balance: camera.whole("white_balance_k", 2800..=6500)?.map(|kelvin| ((kelvin + 5) / 10 * 10) as f32),
+        white_balance: camera.whole("white_balance_k", 2000..=10_000)?.map(|kelvin| kelvin as f32),
+        focus: camera.whole("focus", 0..=LARGEST_CONTROL)?.map(|focus| focus as f32),
     }))
 }

@@ -84,12 +84,16 @@ fn keys_add_to_a_preset_and_no_other_condition_may_equal_the_standard() {
 #[test]
 fn real_cameras_are_checked() {
     let fixed = parse(PIPER, &["cameras.wrist.exposure_ms=8.3", "cameras.wrist.white_balance_k=4603"]).unwrap();
-    let CameraSource::RealSense(settings) = &fixed.cameras["wrist"].source else { panic!("it is not a RealSense") };
-    assert_eq!((settings.exposure.map(|fixed| fixed.gain), settings.white_balance), (Some(64.0), Some(4600.0)));
+    let CameraSource::Device(settings) = &fixed.cameras["wrist"].source else { panic!("it is not a RealSense") };
+    assert_eq!((settings.exposure.map(|fixed| fixed.gain), settings.white_balance), (Some(None), Some(4603.0)));
     for (entry, words) in [
-        ("cameras.wrist.source=realsense:000000000001", "`overhead` has this serial too"),
+        ("cameras.wrist.source=realsense:000000000001", "`overhead` has this source too"),
         ("cameras.wrist.source=realsense", "source must be"),
         ("cameras.wrist.source=bag:absent.bag", "there is no file absent.bag"),
+        ("cameras.wrist.source=v4l2:", "source must be"),
+        ("cameras.wrist.source=/dev/video0", "v4l2:<device>"),
+        ("cameras.wrist={source = \"v4l2:/dev/video0\", depth = true}", "a webcam has no depth"),
+        ("cameras.wrist.focus=10", "focus"),
         ("cameras.wrist.gain=10", "set exposure_ms too"),
         ("tasks.reach.goal.wrist=absent.png", "cannot read absent.png"),
         ("calibration=absent.json", "until `chanter calibrate` has written it"),

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use chanter_calibration::Lens;
+use chanter_cameras::{Description, Starting};
 use chanter_input::{BadInput, Parsed};
-use chanter_realsense::{CameraError, Description, Starting};
 use chanter_runtime::{Camera, Envelope, FrameSender, Pinhole, Stop};
 
 use super::{Rig, Timeline};
@@ -14,8 +15,11 @@ use crate::{Error, Result};
 pub(crate) struct OpenCamera {
     pub name: String,
     pub camera: Box<dyn Camera>,
-    pub pinhole: Pinhole,
-    /// What a RealSense says of itself.
+    /// The width and the height of its images.
+    pub size: [u32; 2],
+    /// As it reports it. A webcam reports none.
+    pub lens: Option<Lens>,
+    /// What a RealSense or a webcam says of itself.
     pub device: Option<Description>,
 }
 
@@ -27,7 +31,7 @@ pub(crate) struct StartingCamera {
 
 enum State {
     Ready(Result<(Box<dyn Camera>, Pinhole), String>),
-    RealSense(Result<Starting, CameraError>),
+    Device(Starting),
 }
 
 impl Rig<'_> {
@@ -54,9 +58,9 @@ impl Rig<'_> {
                 let live = live.as_ref().expect("a rig with a simulated camera has a simulation");
                 State::Ready(Ok((Box::new(live.camera(spec, sender)), spec.pinhole())))
             }
-            (CameraSource::RealSense(settings), _) => {
+            (CameraSource::Device(settings), _) => {
                 let clock = self.real_clock().expect("a rig with a real camera runs in real time");
-                State::RealSense(chanter_realsense::start(name, settings, clock, sender))
+                State::Device(chanter_cameras::start(name, settings, clock, sender))
             }
             (CameraSource::Custom { driver, .. }, _) => {
                 let opened = driver.open(self.real_clock());
@@ -69,7 +73,7 @@ impl Rig<'_> {
     pub fn check_goals(&self, cameras: &[OpenCamera]) -> Parsed<()> {
         for (name, task) in &self.launch.tasks {
             for (index, open) in cameras.iter().enumerate() {
-                task.check_goals(name, &open.name, index, [open.pinhole.width, open.pinhole.height])?;
+                task.check_goals(name, &open.name, index, open.size)?;
             }
         }
         Ok(())
@@ -88,10 +92,9 @@ impl Rig<'_> {
         for open in cameras {
             let Some(then) = stored.cameras.get(&open.name) else { continue };
             let setup = &self.launch.cameras[&open.name];
-            let describe =
-                |source: &str, pinhole: &Pinhole| format!("{source} at {}x{}", pinhole.width, pinhole.height);
-            let was = describe(&then.source, &then.pinhole);
-            let is = describe(&setup.source_name(), &open.pinhole);
+            let describe = |source: &str, [width, height]: [u32; 2]| format!("{source} at {width}x{height}");
+            let was = describe(&then.source, [then.pinhole.width, then.pinhole.height]);
+            let is = describe(&setup.source_name(), open.size);
             if was != is || then.mount != setup.mount {
                 return refuse(&format!(
                     "the camera `{}` was calibrated as {was}, and is now {is} or on another mount",
@@ -106,15 +109,18 @@ impl Rig<'_> {
 impl StartingCamera {
     pub fn wait(self, stop: &Stop) -> Result<OpenCamera> {
         let Self { name, state } = self;
-        let opened = match state {
-            State::Ready(opened) => opened.map(|(camera, pinhole)| (camera, pinhole, None)),
-            State::RealSense(starting) => match starting.and_then(|starting| starting.wait(stop)) {
-                Ok((camera, device)) => Ok((Box::new(camera) as Box<dyn Camera>, device.pinhole, Some(device))),
-                Err(error) => Err(error.to_string()),
-            },
-        };
-        let (camera, pinhole, device) =
-            opened.map_err(|problem| Error::Device(format!("camera \"{name}\": {problem}")))?;
-        Ok(OpenCamera { name, camera, pinhole, device })
+        let failed = |problem: String| Error::Device(format!("camera \"{name}\": {problem}"));
+        match state {
+            State::Ready(opened) => {
+                let (camera, pinhole) = opened.map_err(failed)?;
+                let lens = Some(Lens { pinhole, distortion: [0.0; 5] });
+                Ok(OpenCamera { name, camera, size: [pinhole.width, pinhole.height], lens, device: None })
+            }
+            State::Device(starting) => {
+                let (camera, device) = starting.wait(stop).map_err(|error| failed(error.to_string()))?;
+                let lens = device.pinhole.map(|pinhole| Lens { pinhole, distortion: device.distortion });
+                Ok(OpenCamera { name, size: camera.size(), camera: Box::new(camera), lens, device: Some(device) })
+            }
+        }
     }
 }

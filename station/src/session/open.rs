@@ -11,6 +11,7 @@ use chanter_runtime::{Controller, Envelope, Guard, JointState, priority};
 use chanter_sim::Scene;
 
 use super::{Confirmation, PauseDetector, Session, cautions, header, plan};
+use crate::calibrate::zeros;
 use crate::policy::{PolicyPool, PolicyWrapper, ThreadedPool};
 use crate::rig::{ArmProbe, OpenCamera, Pace, Rig};
 use crate::{Publishers, Result, RunFolder, Station};
@@ -43,6 +44,8 @@ pub struct SessionOptions<'a> {
     /// Sees the traffic between the servo and the driver.
     pub arm_probe: Option<Box<dyn ArmProbe>>,
     pub(crate) scene: Option<Scene>,
+    /// The stored calibration's joint offsets do not hold back the sweep that is to test or replace them.
+    pub(crate) is_calibrating: bool,
     pub(crate) policies: Policies,
     pub(crate) policy_wrapper: Option<PolicyWrapper>,
     pub(crate) confirmation: Confirmation,
@@ -60,6 +63,7 @@ impl<'a> SessionOptions<'a> {
             makes_folder: false,
             arm_probe: None,
             scene: None,
+            is_calibrating: false,
             policies: Policies::None,
             policy_wrapper: None,
             confirmation: Confirmation::Question(YES_ADVICE),
@@ -137,13 +141,19 @@ impl<'a> Session<'a> {
         if let Confirmation::Question(otherwise) = confirmation {
             station.require_confirmer(otherwise)?;
         }
+        if !options.is_calibrating {
+            zeros::refuse_slip(station.launch)?;
+        }
         let rig = Rig::open(station.launch, options.scene, options.pace, &station.stop);
         let pauses = rig.real_clock().map(PauseDetector::start);
 
         let (policies, Devices { mut cameras, mut arm, envelope }) =
             load_while(&rig, options.policies, options.policy_wrapper, |policies| {
                 let cameras = if uses_cameras { rig.open_cameras(policies)? } else { Vec::new() };
-                let (arm, envelope) = rig.connect(uses_gripper)?;
+                let (arm, mut envelope) = rig.connect(uses_gripper)?;
+                if !options.is_calibrating {
+                    envelope.limits.table_height += zeros::table_allowance(station.launch, &envelope);
+                }
                 Ok(Devices { cameras, arm, envelope })
             })?;
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
-use chanter_episodes::{Context, Header, Outcome, Recording, WhenFull};
+use chanter_episodes::{Context, Header, Optics, Outcome, Recording, WhenFull};
 use chanter_runtime::{ArmKind, TickRecord};
 use serde_json::json;
 
@@ -33,12 +33,25 @@ pub(crate) fn header(launch: &Launch, cameras: &[OpenCamera], arm: ArmKind) -> H
         ..Context::default()
     };
     Header {
-        cameras: cameras.iter().map(|open| (open.name.clone(), open.pinhole)).collect(),
+        cameras: cameras.iter().map(|open| (open.name.clone(), optics(launch, open))).collect(),
         goal: Default::default(),
         launch: launch.text.clone(),
         calibration: launch.calibration.as_ref().map(|stored| stored.text.clone()),
         context,
         jpeg_quality: launch.jpeg_quality,
+    }
+}
+
+/// The lens is the calibration's, which may have refined it, or else the one that the camera reports.
+fn optics(launch: &Launch, open: &OpenCamera) -> Optics {
+    let calibrated = launch.calibration.as_ref().and_then(|stored| stored.calibration.cameras.get(&open.name));
+    let lens = calibrated.map(|camera| camera.lens()).or(open.lens);
+    let [width, height] = open.size;
+    Optics {
+        width,
+        height,
+        pinhole: lens.map(|lens| lens.pinhole),
+        distortion: lens.map_or([0.0; 5], |lens| lens.distortion),
     }
 }
 

@@ -61,10 +61,10 @@ pub fn markers(setup: &TrialSetup) -> Result<Vec<Marker>, BadInput> {
         fixed.iter().filter_map(move |(index, camera)| {
             let seen =
                 camera.mount_from_camera.pose().inverse_transform_point(&[x, y, launch.limits.table_height].into());
-            let pixel = camera.pinhole.project(&seen);
+            let pixel = camera.lens().pixel_of(&seen)?;
             let at =
                 [(pixel.x + 0.5) / f64::from(camera.pinhole.width), (pixel.y + 0.5) / f64::from(camera.pinhole.height)];
-            (seen.z > 0.0 && at.iter().all(|share| (0.0..=1.0).contains(share))).then_some((*index, at))
+            Some((*index, at))
         })
     };
     let [least_x, least_y, most_x, most_y] = setup.task.area;

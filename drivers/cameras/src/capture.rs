@@ -13,17 +13,31 @@ use crate::Description;
 const BACK_OFF: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(4)];
 /// Every so many failures in a row, the camera's hardware is reset.
 const FAILURES_PER_RESET: u32 = 3;
-/// Time for three tries, a reset, and another.
-const START_LIMIT: Duration = Duration::from_secs(20);
+/// A camera that was reset stays listed for a moment, and opening it then can crash its library.
+const LEAVING_TIME: Duration = Duration::from_secs(1);
+/// librealsense's own tests allow a camera 5 s to return from a reset.
+const RETURN_TIME: Duration = Duration::from_secs(8);
+/// How long a camera may be unavailable at the start, as when another program is enumerating.
+const APPEARING_TIME: Duration = Duration::from_secs(3);
+/// Time for three tries, a reset, the camera's return, and another try.
+pub const START_LIMIT: Duration = Duration::from_secs(30);
+pub(crate) const FRAME_WAIT: Duration = Duration::from_secs(1);
+/// The first frame waits for the sensor to power up.
+pub(crate) const FIRST_FRAME_WAIT: Duration = Duration::from_secs(3);
+/// Automatic exposure takes about a second to settle.
+pub(crate) const SETTLING_FRAMES: usize = 30;
 /// A camera that is closed cleanly opens more reliably next time, but a hung one is left behind.
 const CLOSE_WAIT: Duration = Duration::from_millis(300);
 
 /// Why a camera gives no frames.
 #[derive(Debug, thiserror::Error)]
 pub enum CameraError {
-    /// A wrong serial or mode. Trying again will not help, unless the camera had been working.
+    /// A wrong mode or setting. Trying again will not help, unless the camera had been working.
     #[error("{0}")]
     Setup(String),
+    /// It is missing, or another program has it. That may be over in a moment, or the address may be wrong.
+    #[error("{0}")]
+    Unavailable(String),
     /// Trying again may help.
     #[error("{0}")]
     Passing(String),
@@ -36,7 +50,10 @@ pub trait Source {
     /// The frames to discard after opening, while automatic exposure settles.
     fn settling_frames(&self) -> usize;
 
-    fn reset(&mut self);
+    /// Resets the hardware, which then leaves the bus and returns. False if that was not done.
+    fn reset(&mut self) -> bool {
+        false
+    }
 }
 
 pub trait Stream {
@@ -47,7 +64,9 @@ pub trait Stream {
 
 enum CaptureEvent {
     Streaming(Description, Box<Frame>),
+    /// It will be tried again.
     Failed(CameraError),
+    GaveUp(CameraError),
 }
 
 /// Ends the thread when dropped.
@@ -80,21 +99,40 @@ impl Starting {
         source: impl FnOnce() -> Result<S, String> + Send + 'static,
     ) -> Self {
         let ((tell, events), frames, end) = (channel::unbounded(), sender.slot(), Stop::default());
-        let mut capture = Capture { name: name.into(), clock, frames: sender, end: end.clone(), tell, started: false };
+        let mut capture = Capture {
+            name: name.into(),
+            clock,
+            frames: sender,
+            end: end.clone(),
+            tell,
+            started: false,
+            failures: 0,
+            expected_until: None,
+        };
         let body = move || match source() {
             Ok(mut source) => capture.keep_streaming(&mut source),
-            Err(problem) => drop(capture.tell.send(CaptureEvent::Failed(CameraError::Setup(problem)))),
+            Err(problem) => drop(capture.tell.send(CaptureEvent::GaveUp(CameraError::Setup(problem)))),
         };
         thread::Builder::new().name("camera".into()).spawn(body).expect("a thread can be started");
         Self { name: name.into(), frames, stopper: StopOnDrop { end, events } }
     }
 
     /// Waits for the first settled frame.
-    pub fn wait(self, stop: &Stop) -> Result<(RealSense, Description), CameraError> {
-        self.wait_for(START_LIMIT, stop)
+    pub fn wait(self, stop: &Stop) -> Result<(CapturedCamera, Description), CameraError> {
+        self.wait_for(START_LIMIT, true, stop)
     }
 
-    fn wait_for(self, limit: Duration, stop: &Stop) -> Result<(RealSense, Description), CameraError> {
+    /// The same, but it gives up at the first failure. So it never resets a camera that another program is using.
+    pub fn wait_once(self, stop: &Stop) -> Result<(CapturedCamera, Description), CameraError> {
+        self.wait_for(START_LIMIT, false, stop)
+    }
+
+    fn wait_for(
+        self,
+        limit: Duration,
+        retries: bool,
+        stop: &Stop,
+    ) -> Result<(CapturedCamera, Description), CameraError> {
         let (began, mut last) = (Instant::now(), "it did not respond".to_owned());
         while began.elapsed() < limit && !stop.is_requested() {
             match self.stopper.events.recv_timeout(Duration::from_millis(20)) {
@@ -102,13 +140,12 @@ impl Starting {
                     if description.is_on_usb2() {
                         tracing::warn!("camera \"{}\": {}", self.name, Description::USB2_ADVICE);
                     }
-                    return Ok((
-                        RealSense { frames: StreamedCamera::new(*first, self.frames), _stopper: self.stopper },
-                        description,
-                    ));
+                    let size = [first.image.width, first.image.height];
+                    let frames = StreamedCamera::new(*first, self.frames);
+                    return Ok((CapturedCamera { frames, size, _stopper: self.stopper }, description));
                 }
-                Ok(CaptureEvent::Failed(trouble @ CameraError::Setup(_))) => return Err(trouble),
-                Ok(CaptureEvent::Failed(CameraError::Passing(problem))) => last = problem,
+                Ok(CaptureEvent::Failed(trouble)) if retries => last = trouble.to_string(),
+                Ok(CaptureEvent::Failed(trouble) | CaptureEvent::GaveUp(trouble)) => return Err(trouble),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err(CameraError::Passing("its driver crashed. Unplug it and plug it in again".into()));
@@ -122,12 +159,20 @@ impl Starting {
     }
 }
 
-pub struct RealSense {
+pub struct CapturedCamera {
     frames: StreamedCamera,
+    size: [u32; 2],
     _stopper: StopOnDrop,
 }
 
-impl Camera for RealSense {
+impl CapturedCamera {
+    /// The width and the height of its images.
+    pub fn size(&self) -> [u32; 2] {
+        self.size
+    }
+}
+
+impl Camera for CapturedCamera {
     fn newest(&mut self, now: Time) -> Arc<Frame> {
         self.frames.newest(now)
     }
@@ -141,36 +186,63 @@ struct Capture {
     /// Used only until the first frame.
     tell: Sender<CaptureEvent>,
     started: bool,
+    /// Since the last good frame.
+    failures: u32,
+    /// Until then it is on its way back from a reset, and failing to open is no failure.
+    expected_until: Option<Instant>,
 }
 
 impl Capture {
     fn keep_streaming(&mut self, source: &mut impl Source) {
-        let mut failures = 0;
-        while let Err(trouble) = self.stream(source, &mut failures) {
-            let pause = BACK_OFF[1].min(BACK_OFF[0] * 2u32.pow(failures.min(8)));
-            failures += 1;
-            let (CameraError::Setup(problem) | CameraError::Passing(problem)) = &trouble;
-            if self.started || matches!(trouble, CameraError::Passing(_)) {
-                tracing::warn!("camera \"{}\": {problem}; trying again in {pause:?}", self.name);
-            }
-            if !self.started {
-                self.tell.send(CaptureEvent::Failed(trouble)).ok();
-            }
-            let resume = Instant::now() + pause;
-            while Instant::now() < resume && !self.end.is_requested() {
-                thread::sleep(Duration::from_millis(10));
+        let began = Instant::now();
+        while let Err(trouble) = self.stream(source) {
+            // Once a camera has answered, its address is known to be right.
+            let has_answered = self.started || self.failures > 0;
+            let is_unknown = !has_answered && matches!(trouble, CameraError::Unavailable(_));
+            let is_appearing = is_unknown && began.elapsed() < APPEARING_TIME;
+            let is_returning = self.expected_until.is_some_and(|limit| Instant::now() < limit);
+            if is_appearing || is_returning {
+                self.pause(BACK_OFF[0]);
+            } else if is_unknown || (!self.started && matches!(trouble, CameraError::Setup(_))) {
+                self.tell.send(CaptureEvent::GaveUp(trouble)).ok();
+                return;
+            } else {
+                self.recover(source, trouble);
             }
             if self.end.is_requested() {
                 return;
-            } else if failures % FAILURES_PER_RESET == 0 {
-                source.reset();
             }
         }
     }
 
+    /// Counts a failure, backs off, and every so often resets the camera.
+    fn recover(&mut self, source: &mut impl Source, trouble: CameraError) {
+        let pause = BACK_OFF[1].min(BACK_OFF[0] * 2u32.pow(self.failures.min(8)));
+        self.failures += 1;
+        tracing::warn!("camera \"{}\": {trouble}; trying again in {pause:?}", self.name);
+        if !self.started {
+            self.tell.send(CaptureEvent::Failed(trouble)).ok();
+        }
+        self.pause(pause);
+        if self.failures.is_multiple_of(FAILURES_PER_RESET) && !self.end.is_requested() && source.reset() {
+            tracing::warn!("camera \"{}\" was reset, and has {RETURN_TIME:?} to return", self.name);
+            self.expected_until = Some(Instant::now() + RETURN_TIME);
+            self.pause(LEAVING_TIME);
+        }
+    }
+
+    /// Is cut short by the request to end.
+    fn pause(&self, length: Duration) {
+        let resume = Instant::now() + length;
+        while Instant::now() < resume && !self.end.is_requested() {
+            thread::sleep(Duration::from_millis(10));
+        }
+    }
+
     /// Returns `Ok` only when told to end.
-    fn stream(&mut self, source: &mut impl Source, failures: &mut u32) -> Result<(), CameraError> {
+    fn stream(&mut self, source: &mut impl Source) -> Result<(), CameraError> {
         let (mut stream, description) = source.open()?;
+        self.expected_until = None;
         let mut settling = source.settling_frames();
         while !self.end.is_requested() {
             let frame = stream.next(&self.clock).map_err(CameraError::Passing)?;
@@ -178,7 +250,7 @@ impl Capture {
                 settling -= 1;
                 continue;
             }
-            *failures = 0;
+            self.failures = 0;
             if std::mem::replace(&mut self.started, true) {
                 self.frames.send(frame);
             } else {
@@ -193,9 +265,12 @@ impl Capture {
 mod tests {
     use std::sync::Mutex;
 
-    use chanter_runtime::{Clock, Image, Pinhole};
+    use chanter_runtime::{Clock, Image};
 
     use super::*;
+
+    /// In the place of a count of frames, for an opening that does not find the camera.
+    const MISSING: u8 = u8::MAX;
 
     /// Each opening gives the next count of frames, numbered through, and then fails. After the last it hangs.
     struct Scripted {
@@ -212,19 +287,20 @@ mod tests {
                     thread::park()
                 }
             });
+            if count == MISSING {
+                return Err(CameraError::Unavailable("it is missing".into()));
+            }
             self.numbered += count;
-            let pinhole = Pinhole { width: 1, height: 1, fx: 1.0, fy: 1.0, cx: 0.0, cy: 0.0 };
-            let [product, serial, firmware] = Default::default();
-            let description = Description { product, serial, firmware, usb: None, pinhole, distortion: [0.0; 5] };
-            Ok((Box::new(self.numbered - count..self.numbered), description))
+            Ok((Box::new(self.numbered - count..self.numbered), Description::default()))
         }
 
         fn settling_frames(&self) -> usize {
             2
         }
 
-        fn reset(&mut self) {
+        fn reset(&mut self) -> bool {
             self.log.lock().unwrap().push("reset");
+            true
         }
     }
 
@@ -250,6 +326,31 @@ mod tests {
     }
 
     #[test]
+    fn a_camera_that_is_missing_for_a_moment_starts_without_a_reset() {
+        let (starting, log) = start(&[MISSING, MISSING, MISSING, 3]);
+        assert!(starting.wait(&Stop::default()).is_ok());
+        assert_eq!(log.lock().unwrap()[..4], ["open"; 4]);
+    }
+
+    #[test]
+    fn a_camera_that_stays_missing_is_given_up_with_the_reason() {
+        let (starting, _) = start(&[MISSING; 1000]);
+        assert_eq!(starting.wait(&Stop::default()).err().unwrap().to_string(), "it is missing");
+    }
+
+    #[test]
+    fn a_camera_that_is_returning_from_a_reset_is_not_reset_again() {
+        let (starting, log) = start(&[0, 0, 0, MISSING, MISSING, MISSING, MISSING, 3]);
+        assert!(starting.wait(&Stop::default()).is_ok());
+        assert_eq!(log.lock().unwrap()[3..9], ["reset", "open", "open", "open", "open", "open"]);
+    }
+
+    #[test]
+    fn a_single_try_ends_at_the_first_failure() {
+        assert_eq!(start(&[0, 0, 0, 3]).0.wait_once(&Stop::default()).err().unwrap().to_string(), "no frame");
+    }
+
+    #[test]
     fn a_dropout_is_reconnected_and_a_hung_camera_is_left_behind() {
         let (starting, log) = start(&[3, 2, 3]);
         let (mut camera, _) = starting.wait(&Stop::default()).unwrap();
@@ -267,7 +368,7 @@ mod tests {
     #[test]
     fn a_camera_that_never_starts_is_given_up() {
         let (starting, _) = start(&[0; 100]);
-        let error = starting.wait_for(Duration::from_millis(100), &Stop::default()).err().unwrap();
+        let error = starting.wait_for(Duration::from_millis(100), true, &Stop::default()).err().unwrap();
         assert!(error.to_string().starts_with("no frames after"), "{error}");
     }
 
@@ -283,8 +384,6 @@ mod tests {
             fn settling_frames(&self) -> usize {
                 0
             }
-
-            fn reset(&mut self) {}
         }
 
         impl Drop for Unclosable {
