@@ -24,7 +24,7 @@ import torch
 from chanter_models.cofactvla.export import export as export_vla
 from chanter_models.intact.export import export as export_intact
 from common import BINARY, ROOT, case_for
-from pytorch_baselines import Authors, OfficialVla, median_ms
+from pytorch_baselines import Authors, OfficialVla, Replayed, median_ms
 from without_gpu import standin
 
 # Of an action, in the checkpoint's units. It is what the reference vectors allow.
@@ -39,6 +39,7 @@ class Benchmark:
         self.scratch, self.provider, self.is_rehearsal = scratch, arguments.provider, arguments.rehearse
         self.device, self.repeat = ("cpu", 1) if self.is_rehearsal else ("cuda", 50)
         self.failures: list[str] = []
+        self.tunes_pytorch = not (self.is_rehearsal or arguments.eager_only)
         self.environment = dict(os.environ)
         if self.is_rehearsal:
             self.environment |= standin.environment(scratch / "standin.log")
@@ -93,14 +94,19 @@ class Benchmark:
         finding = f"ablation.toml ends otherwise than on the CPU in {different} of {count} trials"
         self.judge(finding, different <= DIFFERENT_OUTCOMES * count)
 
-    def time(self, what: str, bundle: Path, case: dict[str, Any], pytorch_ms: float, goal_ms: float) -> None:
+    def time(self, what: str, bundle: Path, case: dict[str, Any], pytorch_ms: dict[str, float], goal_ms: float) -> None:
         if self.is_rehearsal:
             standin.lift_tolerance(bundle)
         answer = self.infer(bundle, case, self.provider, self.repeat)
-        ours, share = answer["inference_ms"]["p50"], answer["check"]["share"]
-        verdict = "met" if ours <= min(goal_ms, pytorch_ms / 2) else "MISSED"
-        print(f"{what} on {answer['provider']}: {ours:.2f} ms; PyTorch {pytorch_ms:.2f} ms ({pytorch_ms / ours:.2f}x)")
-        print(f"  goal, {goal_ms} ms and 2x: {'not judged in a rehearsal' if self.is_rehearsal else verdict}")
+        ours, slowest, share = answer["inference_ms"]["p50"], answer["inference_ms"]["max"], answer["check"]["share"]
+
+        def verdict(is_met: bool) -> str:
+            return "not judged in a rehearsal" if self.is_rehearsal else "met" if is_met else "MISSED"
+
+        print(f"{what} on {answer['provider']}: {ours:.2f} ms, and {slowest:.2f} at worst")
+        print(f"  the goal of {goal_ms} ms: {verdict(ours <= goal_ms)}")
+        for how, theirs in pytorch_ms.items():
+            print(f"  PyTorch, {how}: {theirs:.2f} ms, or {theirs / ours:.2f}x; 2x: {verdict(theirs >= 2 * ours)}")
         print(f"  its check differs from f32 by {share:.1e} of the output's size", flush=True)
 
     def full_size_intact(self) -> None:
@@ -108,8 +114,11 @@ class Benchmark:
         for precision in ("f32", "bf16"):
             export_intact(policy, self.scratch / f"intact-{precision}", precision)
         authors = Authors(policy.model, self.device, cem_rounds=1 if self.is_rehearsal else 30)
+        tuned = Authors(policy.model, self.device, is_tuned=self.tunes_pytorch)
         for planner in ("direct", "guarded", "cem"):
-            theirs = median_ms(getattr(authors, planner), min(self.repeat, 10))
+            theirs = {"eager": median_ms(getattr(authors, planner), min(self.repeat, 10))}
+            if self.tunes_pytorch:
+                theirs["tuned"] = median_ms(Replayed(getattr(tuned, planner)), self.repeat)
             for bundle in (self.scratch / f"intact-{precision}" for precision in ("f32", "bf16")):
                 case = case_for(bundle) | {"planner": planner}
                 self.time(f"{bundle.name} {planner}", bundle, case, theirs, GOALS_MS[planner])
@@ -121,7 +130,9 @@ class Benchmark:
             self.scratch / "vla",
         )
         export_vla(policy, bundle, "bf16")
-        theirs = median_ms(OfficialVla(policy, self.device).chunk, min(self.repeat, 10))
+        theirs = {"eager": median_ms(OfficialVla(policy, self.device).chunk, min(self.repeat, 10))}
+        if self.tunes_pytorch:
+            theirs["tuned"] = median_ms(OfficialVla(policy, self.device, is_tuned=True).chunk, self.repeat)
         self.time("a two-branch CofactVLA chunk in bf16", bundle, case_for(bundle), theirs, GOALS_MS["chunk"])
 
 
@@ -147,6 +158,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--provider", choices=["cuda", "tensorrt"], default="cuda", help="default: %(default)s")
     parser.add_argument("--rehearse", action="store_true", help="with no GPU: on the stand-in, with a small VLA")
+    parser.add_argument("--eager-only", action="store_true", help="do not compile PyTorch, which takes minutes")
     options = parser.parse_args()
     if not options.rehearse and not torch.cuda.is_available():
         parser.error("PyTorch finds no GPU. Pass --rehearse to try the steps without one")

@@ -1,7 +1,10 @@
 """The papers' models with random weights, made from PyTorch and this repository alone."""
 
 import math
+import zlib
 from collections import UserDict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import torch
@@ -54,12 +57,17 @@ class RandomWeights(UserDict[str, Tensor]):
     """Stored in bf16, as a fine-tuned pi0.5 is, and read as f32."""
 
     def __init__(self, sizes: VlaSizes) -> None:
-        super().__init__()
-        random = torch.Generator().manual_seed(0)
-        for name, shape in sizes.tensors().items():
-            spread = (3 / math.prod(shape[1:])) ** 0.5 if len(shape) > 1 else 0.2
-            is_gain = name.startswith("vision") and "norm" in name and name.endswith("weight")
-            self[name] = torch.empty(shape).uniform_(-spread, spread, generator=random).add_(is_gain).bfloat16()
+        shapes = sizes.tensors()
+        # PyTorch draws on one core, and there are three billion numbers.
+        with ThreadPoolExecutor() as pool:
+            super().__init__(zip(shapes, pool.map(self.draw, shapes, shapes.values()), strict=True))
+
+    @staticmethod
+    def draw(name: str, shape: Sequence[int]) -> Tensor:
+        random = torch.Generator().manual_seed(zlib.crc32(name.encode()))
+        spread = (3 / math.prod(shape[1:])) ** 0.5 if len(shape) > 1 else 0.2
+        is_gain = name.startswith("vision") and "norm" in name and name.endswith("weight")
+        return torch.empty(shape).uniform_(-spread, spread, generator=random).add_(is_gain).bfloat16()
 
     def __getitem__(self, name: str) -> Tensor:
         return self.data[name].float()

@@ -91,23 +91,24 @@ def test_a_two_branch_chunk_keeps_its_budget_and_uses_flash_attention():
     sizes = replace(random_models.PI05, width=64, hidden=64, vision_hidden=64, expert_hidden=64)
     export_vla(random_models.cofactvla(sizes), Path("bundle"), "bf16")
     launches, waits, graphs = one_answer(standin.lift_tolerance(Path("bundle")), case_for(Path("bundle")))
-    assert launches <= 5000 and waits <= 16
+    assert launches <= 2750 and waits <= 16
 
     flash = [sum("flash_fwd" in work and "combine" not in work for work in graph) for graph in graphs]
-    assert (flash[0], sum(flash[1:-10]), flash[-10:]) == (27, 17, [18] * 10)
+    assert (flash[0], sum(flash[1:])) == (27, 17)
+    assert [sum("chanter_shares" in work for work in graph) for graph in graphs[-10:]] == [18] * 10
 
 
 def test_intact_keeps_its_budgets():
     export_intact(random_models.intact(), Path("bundle"))
     bundle, case = standin.lift_tolerance(Path("bundle")), case_for(Path("bundle"))
     launches, waits, _ = one_answer(bundle, case)
-    assert launches <= 550 and waits == 2
+    assert launches <= 400 and waits == 2
     _, waits, (_, *rounds) = one_answer(bundle, case | {"planner": "cem", "rounds": 3})
-    assert len(rounds) == 3 and len(rounds[0]) <= 750 and waits == 4
+    assert len(rounds) == 3 and len(rounds[0]) <= 560 and waits == 4
 
     export_intact(random_models.intact(), Path("bf16"), "bf16")
-    _, _, (encode, direct, *_) = one_answer(standin.lift_tolerance(Path("bf16")), case | {"planner": "guarded"})
-    assert all(any("flash_fwd" in work for work in graph) for graph in (encode, direct))
+    _, _, (encode, direct, *rounds) = one_answer(standin.lift_tolerance(Path("bf16")), case | {"planner": "guarded"})
+    assert any("flash_fwd" in work for work in encode) and len(encode + direct) <= 450 and len(rounds[0]) <= 290
 
 
 def test_wrong_numbers_are_refused_by_name_and_are_a_warning_under_auto():

@@ -27,6 +27,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <set>
@@ -56,6 +57,8 @@ struct Work {
     // For a captured or pending copy from the host: what the source held then.
     std::string captured_source = {};
     bool reported_stale = false;
+    // What it computes, if the stand-in does that. See arithmetic.h.
+    std::function<void()> arithmetic = {};
 };
 
 struct Graph {
@@ -78,7 +81,9 @@ struct PendingCopy {
 struct Device {
     std::recursive_mutex mutex;
     FILE* log;
-    // Two views of the same memory. Callers get addresses in `guarded`, so a host access to one crashes.
+    const char* kernels_library = getenv("STANDIN_KERNELS");
+    // Two views of the same memory. Callers get addresses in `guarded`, so a host access to one crashes, unless
+    // kernels are to run on the host.
     char* guarded;
     char* accessible;
     size_t allocated = 0;
@@ -106,7 +111,7 @@ struct Device {
 
         int file = memfd_create("device", MFD_CLOEXEC);
         require(file >= 0 && ftruncate(file, ADDRESS_SPACE) == 0, "standin: cannot make device memory");
-        guarded = view(file, PROT_NONE);
+        guarded = view(file, kernels_library ? PROT_READ | PROT_WRITE : PROT_NONE);
         accessible = view(file, PROT_READ | PROT_WRITE);
     }
 
@@ -183,4 +188,9 @@ void move_bytes(const Work& copy) {
         return on_device(address) ? device().accessible + offset(address) : const_cast<char*>(address);
     };
     if (copy.bytes < LARGE_COPY) memmove(reach(copy.destination), reach(copy.source), copy.bytes);
+}
+
+void perform(const Work& work) {
+    if (work.source) move_bytes(work);
+    if (work.arithmetic) work.arithmetic();
 }

@@ -19,33 +19,39 @@ int cublasCreate_v2(Handle* handle) {
 int cublasSetStream_v2(Handle handle, Stream stream) { return set_stream(handle, stream); }
 int cublasGetMathMode(Handle, int* mode) { return answer(mode, 0); }
 
-int cublasSgemm_v2(Handle handle, int, int, int m, int n, int k, void*, void*, int, void*, int, void*, char* result) {
-    return issue_product(handle, m, n, k, 1, result);
+int cublasGemmStridedBatchedEx(Handle handle, int a_turned, int b_turned, int m, int n, int k, float* alpha, char* a,
+                               int a_type, int lda, long a_step, char* b, int b_type, int ldb, long b_step, float* beta,
+                               char* c, int c_type, int ldc, long c_step, int batch, int compute) {
+    Matrix left{a, a_type, lda, a_step, a_turned != 0}, right{b, b_type, ldb, b_step, b_turned != 0};
+    return issue_product(handle, {m, n, k, batch, *alpha, *beta, left, right, {c, c_type, ldc, c_step}}, compute);
 }
 
-int cublasSgemmStridedBatched(Handle handle, int, int, int m, int n, int k, void*, void*, int, long, void*, int, long,
-                              void*, char* result, int, long, int batch) {
-    return issue_product(handle, m, n, k, batch, result);
+int cublasGemmEx(Handle handle, int a_turned, int b_turned, int m, int n, int k, float* alpha, char* a, int a_type,
+                 int lda, char* b, int b_type, int ldb, float* beta, char* c, int c_type, int ldc, int compute) {
+    return cublasGemmStridedBatchedEx(handle, a_turned, b_turned, m, n, k, alpha, a, a_type, lda, 0, b, b_type, ldb, 0,
+                                      beta, c, c_type, ldc, 0, 1, compute);
+}
+
+int cublasSgemmStridedBatched(Handle handle, int a_turned, int b_turned, int m, int n, int k, float* alpha, char* a,
+                              int lda, long a_step, char* b, int ldb, long b_step, float* beta, char* c, int ldc,
+                              long c_step, int batch) {
+    return cublasGemmStridedBatchedEx(handle, a_turned, b_turned, m, n, k, alpha, a, F32, lda, a_step, b, F32, ldb,
+                                      b_step, beta, c, F32, ldc, c_step, batch, 0);
+}
+
+int cublasSgemm_v2(Handle handle, int a_turned, int b_turned, int m, int n, int k, float* alpha, char* a, int lda,
+                   char* b, int ldb, float* beta, char* c, int ldc) {
+    return cublasGemmEx(handle, a_turned, b_turned, m, n, k, alpha, a, F32, lda, b, F32, ldb, beta, c, F32, ldc, 0);
 }
 
 int cublasSgemmBatched(Handle handle, int, int, int m, int n, int k, void*, void*, int, void*, int, void*, void*, int,
                        int batch) {
-    return issue_product(handle, m, n, k, batch, nullptr);
-}
-
-int cublasGemmEx(Handle handle, int, int, int m, int n, int k, void*, void*, int type, int, void*, int, int, void*,
-                 char* result, int, int, int compute) {
-    return issue_product(handle, m, n, k, 1, result, type, compute);
-}
-
-int cublasGemmStridedBatchedEx(Handle handle, int, int, int m, int n, int k, void*, void*, int type, int, long, void*,
-                               int, int, long, void*, char* result, int, int, long, int batch, int compute) {
-    return issue_product(handle, m, n, k, batch, result, type, compute);
+    return issue_product(handle, {m, n, k, batch});
 }
 
 int cublasGemmBatchedEx(Handle handle, int, int, int m, int n, int k, void*, void*, int type, int, void*, int, int,
                         void*, void*, int, int, int batch, int compute) {
-    return issue_product(handle, m, n, k, batch, nullptr, type, compute);
+    return issue_product(handle, {m, n, k, batch, 1, 0, {nullptr, type}}, compute);
 }
 
 int cublasSgeam(Handle handle, int, int, int m, int n) {

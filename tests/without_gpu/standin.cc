@@ -1,5 +1,5 @@
 // A stand-in for CUDA, on which ONNX Runtime's real CUDA provider runs with no GPU. Memory, copies and graph capture
-// are modelled. Kernels and matrix products are only written down.
+// are modelled. Kernels and matrix products are only written down, unless arithmetic.h is asked to compute them.
 //
 // standin.py builds this, and adds a function that returns 0 for each one that the provider wants and is not here.
 // Only C linkage is involved, so parameters after the last one that matters are left out.
@@ -54,6 +54,20 @@ int cudaLaunchCooperativeKernel(const void* function, dim3 grid, dim3 block, voi
 
 int cudaLaunchKernelExC(const cudaLaunchConfig_t* launch, const void* function, void** arguments) {
     return issue_kernel(launch->stream, function, launch->gridDim, launch->blockDim, arguments);
+}
+
+// ---- Chanter's own kernels, which the real NVRTC has compiled ----
+
+// NVRTC asks the driver for its cache of compiled code, and does without one if this fails.
+int cuGetExportTable() { return cudaErrorNotSupported; }
+
+int cudaLibraryLoadData(Handle* library) { return create(library); }
+
+int cudaLibraryGetKernel(Handle* kernel, Handle, const char* name) {
+    auto held = lock();
+    create(kernel);
+    device().kernel_names[*kernel] = name;
+    return cudaSuccess;
 }
 
 int cudaLaunchHostFunc(Stream, void (*function)(void*), void* argument) {
@@ -160,7 +174,7 @@ int cudaGraphLaunch(Graph* graph, Stream stream) {
     for (Work& node : graph->nodes) {
         check_stale_source(*graph, node);
         check_overwrite(*graph, node);
-        if (node.source) move_bytes(node);
+        perform(node);
     }
     return cudaSuccess;
 }

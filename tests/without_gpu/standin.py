@@ -17,6 +17,7 @@ FOLDER = Path(__file__).resolve().parent
 # The release that `chanter setup --gpu` installs.
 RUNTIME_VERSION = "1.32.0"
 HEADER_WHEELS = ("nvidia-cuda-runtime==13.0.96", "nvidia-cuda-crt==13.0.88")
+NVRTC_WHEEL = "nvidia-cuda-nvrtc==13.5.*"
 # The one library answers to all of these names.
 LIBRARY_NAMES = (
     "libcuda.so.1",
@@ -27,6 +28,8 @@ LIBRARY_NAMES = (
     "libcudnn.so.9",
     "libcudnn.so",
 )
+FLAGS = ("-std=c++20", "-O1", "-Wall", "-Werror", "-fPIC", "-fvisibility-inlines-hidden")
+KERNELS = FOLDER.parents[1] / "policies/src/engine/kernels/kernels.cu"
 # Kernels compute nothing, so a bundle passes its load check only if any answer will do.
 LIFTED_TOLERANCE = 1e30
 # The kinds of work in the log that are kernels or products.
@@ -50,8 +53,7 @@ def build(folder: Path) -> None:
     """Compiles the stand-in, with a stub that reports success for each function that it leaves out."""
     headers = wheels("headers", *HEADER_WHEELS) / "nvidia/cu13/include"
     compiled, stubs, versions = folder / "standin.o", folder / "stubs.cc", folder / "versions.map"
-    flags = ["-std=c++17", "-O1", "-Wall", "-Werror", "-fPIC", "-fvisibility-inlines-hidden"]
-    call("g++", *flags, "-isystem", headers, "-c", FOLDER / "standin.cc", "-o", compiled)
+    call("g++", *FLAGS, "-isystem", headers, "-c", FOLDER / "standin.cc", "-o", compiled)
 
     wanted = wanted_symbols(runtime_folder() / "libonnxruntime_providers_cuda.so")
     written = {line.split()[-1] for line in call("nm", "--defined-only", compiled).splitlines()}
@@ -71,12 +73,26 @@ def environment(log: Path) -> dict[str, str]:
     """The variables that put a Chanter on the stand-in. It starts `log` afresh."""
     sources = sorted([*FOLDER.glob("*.cc"), *FOLDER.glob("*.h"), Path(__file__)])
     library = cached("standin", "".join(source.read_text() for source in sources), build)
+    nvrtc = wheels("nvrtc", NVRTC_WHEEL) / "nvidia/cu13/lib"
     log.write_text("")
     return {
-        "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(library), os.environ.get("LD_LIBRARY_PATH")])),
+        "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(library), str(nvrtc), os.environ.get("LD_LIBRARY_PATH")])),
         "ORT_DYLIB_PATH": str(runtime_folder() / f"libonnxruntime.so.{RUNTIME_VERSION}"),
         "STANDIN_LOG": str(log.absolute()),
     }
+
+
+def computing(precision: str) -> dict[str, str]:
+    """The further variable with which the stand-in runs Chanter's own kernels, matrix products and casts."""
+    source = FOLDER / "kernels_on_cpu.cc"
+
+    def build_kernels(folder: Path) -> None:
+        # The kernels are written for NVRTC, which has no rule against reading memory through another type.
+        options = ["-fno-strict-aliasing", "-Wno-unknown-pragmas", f"-D{precision.upper()}", "-I", KERNELS.parent]
+        call("g++", *FLAGS, *options, "-shared", source, "-o", folder / "kernels.so")
+
+    recipe = "".join(file.read_text() for file in (source, FOLDER / "bf16.h", KERNELS))
+    return {"STANDIN_KERNELS": str(cached(f"kernels-{precision}", recipe, build_kernels) / "kernels.so")}
 
 
 def lift_tolerance(bundle: Path) -> Path:

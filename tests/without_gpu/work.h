@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "arithmetic.h"
 #include "hazards.h"
 
 // Adds work to the graph that the stream is capturing, or else does it at once.
@@ -17,7 +18,7 @@ int issue(Stream stream, Work work) {
         graph.nodes.push_back(std::move(work));
     } else {
         log_line("eager " + work.description);
-        if (work.source) move_bytes(work);
+        perform(work);
     }
     return cudaSuccess;
 }
@@ -83,17 +84,19 @@ int issue_kernel(Stream stream, const void* function, dim3 grid, dim3 block, voi
     auto held = lock();
     check_kernel_arguments(device().kernel_names[function], arguments);
     auto size = format("kernel %ld %u ", long{grid.x} * grid.y * grid.z, block.x * block.y * block.z);
-    return issue(stream, {size + device().kernel_names[function]});
+    const std::string& name = device().kernel_names[function];
+    Work work{size + name};
+    if (device().kernels_library) work.arithmetic = kernel_arithmetic(name, grid.x, block.x, arguments);
+    return issue(stream, work);
 }
 
-// cuBLAS's code for f32. Any other type is taken to be two bytes wide.
-constexpr int F32 = 0;
-
-// `result` is null where the results are scattered, and so cannot be checked.
-int issue_product(Handle handle, int m, int n, int k, int batch, char* result, int type = F32, int compute = 0) {
-    size_t bytes = result ? size_t(m) * n * batch * (type == F32 ? 4 : 2) : 0;
-    auto description = format("gemm %d %d %d %d type=%d compute=%d", m, n, k, batch, type, compute);
-    return issue(stream_of(handle), {description, result, bytes});
+// The result has no address where it is scattered, and so cannot be checked or computed.
+int issue_product(Handle handle, const Product& product, int compute = 0) {
+    const auto& [m, n, k, batch, alpha, beta, left, right, result] = product;
+    size_t bytes = result.data ? size_t(m) * n * batch * (result.type == F32 ? 4 : 2) : 0;
+    Work work{format("gemm %d %d %d %d type=%d compute=%d", m, n, k, batch, left.type, compute), result.data, bytes};
+    if (device().kernels_library && result.data) work.arithmetic = product;
+    return issue(stream_of(handle), work);
 }
 
 // ---- Small answers ----

@@ -63,8 +63,8 @@ class BundleWriter:
 
     def add_graph(self, name: str, graph: Serialised) -> None:
         self.add(f"{name}.onnx", graph.model)
-        if graph.tensorrt_nodes:
-            self.add(f"{name}.tensorrt", graph.tensorrt_nodes)
+        for provider, nodes in graph.other_nodes.items():
+            self.add(f"{name}.{provider}", nodes)
 
     def add_check(self, name: str, tensors: dict[str, Tensor]) -> None:
         """Inputs, and PyTorch's results for them."""

@@ -39,16 +39,6 @@ def steer(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
 
 
 @traced_whole
-def gated_sum(x: Tensor, gate: Tensor, change: Tensor, less: Tensor | None) -> Tensor:
-    return x + gate * (change if less is None else change - less)
-
-
-@traced_whole
-def summed(*terms: Tensor) -> Tensor:
-    return torch.stack(terms).sum(0)
-
-
-@traced_whole
 def in_f32(x: Tensor) -> Tensor:
     """In a bf16 graph, whatever is computed from the result is f32."""
     return x.clone()

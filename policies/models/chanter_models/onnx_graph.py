@@ -10,6 +10,7 @@ import torch
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 from torch import Tensor
 
+from .cuda_nodes import DOMAIN, for_cuda
 from .tensorrt_nodes import for_tensorrt
 
 # The first in which Attention takes the number of keys that are not padding.
@@ -28,8 +29,8 @@ Dimensions = Sequence[int | str]
 @dataclass
 class Serialised:
     model: bytes
-    # What TensorRT gets in place of as many bytes at the start of `model`, if it needs other nodes.
-    tensorrt_nodes: bytes | None
+    # For each provider that has other nodes: what it gets in place of as many bytes at the start of `model`.
+    other_nodes: dict[str, bytes]
 
 
 class OnnxGraph:
@@ -69,14 +70,15 @@ class OnnxGraph:
         """Protocol buffers that are joined end to end are read as one. So the nodes are written first, apart from the
         weights, and can be replaced without a second copy of those."""
         self.drop_unused()
-        usual = nodes_alone(self.nodes)
-        replaced = nodes_alone(for_tensorrt(self.nodes, TYPES[precision]))
-        if usual == replaced:
-            return Serialised(usual.SerializeToString() + self.model.SerializeToString(), None)
-        # A longer description can also lengthen the field that gives its size, so this may take a second round.
-        while gap := replaced.ByteSize() - usual.ByteSize():
-            (usual if gap > 0 else replaced).doc_string += " " * abs(gap)
-        return Serialised(usual.SerializeToString() + self.model.SerializeToString(), replaced.SerializeToString())
+        by_provider = {
+            "tensorrt": for_tensorrt(self.nodes, TYPES[precision]),
+            "cuda": for_cuda(self.nodes, self.model, TYPES[precision]),
+        }
+        standard = nodes_alone(self.nodes)
+        others = {provider: nodes_alone(nodes) for provider, nodes in by_provider.items() if nodes != self.nodes}
+        pad_to_one_size([standard, *others.values()])
+        other_nodes = {provider: nodes.SerializeToString() for provider, nodes in others.items()}
+        return Serialised(standard.SerializeToString() + self.model.SerializeToString(), other_nodes)
 
     def drop_unused(self) -> None:
         needed = {output.name for output in self.graph.output}
@@ -92,4 +94,12 @@ class OnnxGraph:
 
 
 def nodes_alone(nodes: Sequence[NodeProto]) -> ModelProto:
-    return ModelProto(graph=GraphProto(node=nodes), doc_string=" ")
+    own_operators = [helper.make_opsetid(DOMAIN, 1)] if any(node.domain == DOMAIN for node in nodes) else []
+    return ModelProto(graph=GraphProto(node=nodes), opset_import=own_operators, doc_string=" ")
+
+
+def pad_to_one_size(models: Sequence[ModelProto]) -> None:
+    # A longer description can also lengthen the field that gives its size, so this may take more rounds.
+    while len(sizes := {model.ByteSize() for model in models}) > 1:
+        for model in models:
+            model.doc_string += " " * (max(sizes) - model.ByteSize())

@@ -16,8 +16,6 @@ MASKED = -1e30
 KEY_COUNTS = 6
 # The narrowest head that is left to TensorRT's `Attention`.
 FUSED_HEAD_WIDTH = 64
-# A `LayerNormalization` with this epsilon divides by a constant. See `ExpertNetwork.gated_sum`.
-HUGE_EPSILON = 2.0**60
 
 
 class Rewriter:
@@ -75,16 +73,10 @@ class Rewriter:
         mixed = self.op("MatMul", self.op("Softmax", scores, axis=-1), self.by_head(values, key_heads, [0, 2, 1, 3]))
         return self.reshape(self.op("Transpose", mixed, perm=[0, 2, 1, 3]), 0, 0, -1)
 
-    def gated_sum(self, change: str, gate: str, x: str) -> str:
-        """TensorRT fuses products and sums by itself."""
-        return self.op("Add", x, self.op("Mul", change, self.op("Mul", gate, self.number(HUGE_EPSILON**-0.5))))
-
     def rewrite(self, node: NodeProto) -> None:
         settings = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
         if node.op_type == "Attention":
             node = helper.make_node("Identity", [self.attention(node.input, settings)], node.output)
-        elif settings.get("epsilon") == HUGE_EPSILON:
-            node = helper.make_node("Identity", [self.gated_sum(*node.input)], node.output)
         self.nodes.append(node)
 
 

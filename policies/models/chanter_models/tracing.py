@@ -162,27 +162,8 @@ class Tracer(TorchFunctionMode):
         settings = {"q_num_heads": heads, "kv_num_heads": heads, "scale": (query.shape[-1] / heads) ** -0.5}
         return self.op("Attention", query, key, value, is_causal=int(causal), **settings)
 
-    def write_summed(self, _: Tensor, *terms: Tensor) -> str:
-        return self.op("Sum", *terms)
-
     def write_steer(self, _: Tensor, x: Tensor, shift: Tensor, scale: Tensor) -> str:
         return self.op("LayerNormalization", x, scale, shift, epsilon=STEER_EPSILON)
-
-    def write_gated_sum(self, result: Tensor, x: Tensor, gate: Tensor, change: Tensor, less: Tensor | None) -> str:
-        if self.precision != torch.float32 or self.has_free_size:
-            return self.op("Add", x, self.op("Mul", gate, change if less is None else self.op("Sub", change, less)))
-        shape, count = result.shape, result.numel()
-
-        def channels(part: Tensor) -> Operand:
-            is_constant = not self.is_traced(part)
-            return part.expand(shape).flatten() if is_constant else self.reshape(self.value_of(part), shape, [count])
-
-        # With each number as a channel of its own, batch normalisation is this sum in one kernel. CUDA has it only in
-        # f32. The variance and the epsilon add up to one.
-        row, mean = self.reshape(self.value_of(change), shape, [1, count]), torch.zeros(1) if less is None else less
-        statistics = channels(mean), torch.full([count], 0.5)
-        summed = self.op("BatchNormalization", row, channels(gate), channels(x), *statistics, epsilon=0.5)
-        return self.reshape(summed, [1, count], shape)
 
     def write_linear(self, _: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> str:
         if x.ndim == 2 and bias is not None:

@@ -27,6 +27,25 @@ enum Place {
     Served,
 }
 
+/// A graph's standard nodes are at the start of its file. Others, each set in a file of that length, can replace them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Nodes {
+    Standard,
+    TensorRt,
+    Cuda,
+}
+
+impl Nodes {
+    fn file(self, graph: &str) -> String {
+        let extension = match self {
+            Self::Standard => "onnx",
+            Self::TensorRt => "tensorrt",
+            Self::Cuda => "cuda",
+        };
+        format!("{graph}.{extension}")
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Bundle {
     name: String,
@@ -144,14 +163,15 @@ impl Bundle {
         self.verified(file, || self.place.read(file).map(|bytes| (sha256(&bytes), bytes)))
     }
 
-    pub(crate) fn graph(&self, graph: &str) -> Result<Cow<'static, [u8]>, LoadError> {
-        self.read(&format!("{graph}.onnx"))
+    pub(crate) fn has_nodes(&self, graph: &str, nodes: Nodes) -> bool {
+        self.manifest.files.contains_key(&nodes.file(graph))
     }
 
-    /// A graph's nodes are at the start of its file. If TensorRT needs others, they are in a file of the same length.
-    pub(crate) fn graph_for_tensorrt(&self, graph: &str) -> Result<Cow<'static, [u8]>, LoadError> {
-        let (mut model, file) = (self.graph(graph)?, format!("{graph}.tensorrt"));
-        if self.manifest.files.contains_key(&file) {
+    /// With the standard nodes, if the graph has none of the kind that is asked for.
+    pub(crate) fn graph(&self, graph: &str, nodes: Nodes) -> Result<Cow<'static, [u8]>, LoadError> {
+        let mut model = self.read(&Nodes::Standard.file(graph))?;
+        if nodes != Nodes::Standard && self.has_nodes(graph, nodes) {
+            let file = nodes.file(graph);
             let nodes = self.read(&file)?;
             let too_long = || self.error(format!("{file} is longer than its graph. Export the bundle again"));
             model.to_mut().get_mut(..nodes.len()).ok_or_else(too_long)?.copy_from_slice(&nodes);

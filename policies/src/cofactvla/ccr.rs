@@ -32,7 +32,11 @@ pub fn projectors(
         let contrast = DMatrix::from_fn(width, width, |row, column| (at(row, column) + at(column, row)) / 2.0);
         let (values, vectors) = eigen::leading(&contrast, settings.ccr_k);
         let used = vectors.columns(0, values.iter().filter(|value| **value > settings.ccr_eps.into()).count());
-        (values, DMatrix::identity(width, width) - used * used.transpose() * f64::from(settings.ccr_beta))
+        // Fresh memory of this size would cost more than the product.
+        let mut projector = contrast;
+        projector.fill_with_identity();
+        projector.gemm(-f64::from(settings.ccr_beta), &used, &used.transpose(), 1.0);
+        (values, projector)
     };
     let ((keys, for_keys), (values, for_values)) = thread::scope(|scope| {
         let values = scope.spawn(|| solve(1));

@@ -8,6 +8,8 @@ use rand_pcg::Pcg64;
 
 /// Of a pair's residual, as a share of the matrix's norm. The matrix itself is only known to f32.
 const TOLERANCE: f64 = 1e-8;
+/// The sums that a product keeps apart, so that they fill the vector registers.
+const LANES: usize = 16;
 
 /// Values, largest first, and their vectors as columns. `matrix` must be finite.
 pub fn leading(matrix: &DMatrix<f64>, count: usize) -> (Vec<f64>, DMatrix<f64>) {
@@ -23,7 +25,8 @@ pub fn leading(matrix: &DMatrix<f64>, count: usize) -> (Vec<f64>, DMatrix<f64>) 
             remove_known(&mut next, &basis, known - 1);
         }
         basis.set_column(known - 1, &next.normalize());
-        next = matrix * basis.column(known - 1);
+        // The matrix is symmetric, so its columns serve as its rows.
+        next = products(matrix.as_slice(), basis.column(known - 1).as_slice()).into();
         let along = remove_known(&mut next, &basis, known);
         projected.view_mut((known - 1, 0), (1, known)).tr_copy_from(&along);
 
@@ -44,13 +47,37 @@ pub fn leading(matrix: &DMatrix<f64>, count: usize) -> (Vec<f64>, DMatrix<f64>) 
 
 /// Takes the first `known` columns of `basis` out of `vector`, twice against rounding, and returns how much of each.
 fn remove_known(vector: &mut DVector<f64>, basis: &DMatrix<f64>, known: usize) -> DVector<f64> {
-    let (known, mut removed) = (basis.columns(0, known), DVector::zeros(known));
+    let (columns, mut removed) = (&basis.as_slice()[..known * basis.nrows()], DVector::zeros(known));
     for _ in 0..2 {
-        let along = known.tr_mul(vector);
-        vector.gemv(-1.0, &known, &along, 1.0);
-        removed += along;
+        let along = products(columns, vector.as_slice());
+        subtract(vector.as_mut_slice(), columns, &along);
+        removed += DVector::from(along);
     }
     removed
+}
+
+/// Of `vector` with each of the columns, which lie end to end.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn products(columns: &[f64], vector: &[f64]) -> Vec<f64> {
+    let (groups, rest) = vector.as_chunks::<LANES>();
+    let mut products = Vec::with_capacity(columns.len() / vector.len());
+    for column in columns.chunks_exact(vector.len()) {
+        let (column_groups, column_rest) = column.as_chunks::<LANES>();
+        let mut sums = [0.0; LANES];
+        for (left, right) in column_groups.iter().zip(groups) {
+            sums = std::array::from_fn(|lane| sums[lane] + left[lane] * right[lane]);
+        }
+        products.push(column_rest.iter().zip(rest).map(|(left, right)| left * right).chain(sums).sum());
+    }
+    products
+}
+
+/// Takes from `vector` so much of each of the columns, which lie end to end.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn subtract(vector: &mut [f64], columns: &[f64], amounts: &[f64]) {
+    for (column, amount) in columns.chunks_exact(vector.len()).zip(amounts) {
+        vector.iter_mut().zip(column).for_each(|(value, part)| *value -= amount * part);
+    }
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
-//! The few calls of CUDA's runtime that keep tensors on the GPU and copy them in a stream's order.
+//! The few calls of CUDA's runtime that keep tensors on the GPU, copy them in a stream's order, and launch kernels.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
-use std::ptr::null_mut;
+use std::ptr::{from_ref, null, null_mut};
 use std::sync::OnceLock;
 
 use libloading::Library as SharedObject;
@@ -13,8 +13,36 @@ const RUNTIME: &str = "libcudart.so.13";
 const NON_BLOCKING: c_uint = 1;
 /// `cudaMemcpyDefault`: the addresses say which way a copy goes.
 const BY_ADDRESS: c_int = 4;
+/// `cudaDevAttrComputeCapabilityMajor` and `Minor`.
+const CAPABILITY_PARTS: [c_int; 2] = [75, 76];
+/// `cudaLaunchAttributeProgrammaticStreamSerialization`: a kernel may start before the one ahead of it has ended.
+const EARLY_START: c_int = 6;
+/// The first compute capability with that.
+const EARLY_START_CAPABILITY: u32 = 90;
 
 pub(super) type Address = *mut c_void;
+
+/// After the code come two lists of options, each as names, values and a count.
+type LoadModule =
+    unsafe extern "C" fn(*mut Address, *const u8, *const (), *const (), c_uint, *const (), *const (), c_uint) -> c_int;
+
+/// `cudaLaunchConfig_t`.
+#[repr(C)]
+struct Launch<'a> {
+    blocks: [c_uint; 3],
+    threads: [c_uint; 3],
+    shared_bytes: usize,
+    stream: Address,
+    attribute: &'a LaunchAttribute,
+    attribute_count: c_uint,
+}
+
+/// `cudaLaunchAttribute`.
+#[repr(C)]
+struct LaunchAttribute {
+    name: c_int,
+    value: [u64; 8],
+}
 
 struct Runtime {
     create_stream: unsafe extern "C" fn(*mut Address, c_uint) -> c_int,
@@ -26,6 +54,10 @@ struct Runtime {
     free_pinned: unsafe extern "C" fn(Address) -> c_int,
     copy: unsafe extern "C" fn(Address, Address, usize, c_int, Address) -> c_int,
     fill: unsafe extern "C" fn(Address, c_int, usize, Address) -> c_int,
+    attribute: unsafe extern "C" fn(*mut c_int, c_int, c_int) -> c_int,
+    load_module: LoadModule,
+    find_kernel: unsafe extern "C" fn(*mut Address, Address, *const c_char) -> c_int,
+    launch: unsafe extern "C" fn(&Launch, Address, *const *const c_void) -> c_int,
     describe: unsafe extern "C" fn(c_int) -> *const c_char,
     _library: SharedObject,
 }
@@ -51,6 +83,10 @@ impl Runtime {
                 free_pinned: *library.get("cudaFreeHost")?,
                 copy: *library.get("cudaMemcpyAsync")?,
                 fill: *library.get("cudaMemsetAsync")?,
+                attribute: *library.get("cudaDeviceGetAttribute")?,
+                load_module: *library.get("cudaLibraryLoadData")?,
+                find_kernel: *library.get("cudaLibraryGetKernel")?,
+                launch: *library.get("cudaLaunchKernelExC")?,
                 describe: *library.get("cudaGetErrorString")?,
                 _library: library,
             })
@@ -146,5 +182,80 @@ impl Drop for Memory {
     fn drop(&mut self) {
         // SAFETY: the block came from the function that this one is paired with.
         unsafe { (self.free)(self.address) };
+    }
+}
+
+/// Compiled kernels, which stay loaded until the process ends.
+pub(super) struct Module {
+    runtime: &'static Runtime,
+    /// An address, which any thread may use.
+    handle: usize,
+    capability: u32,
+}
+
+impl Module {
+    /// `compile` gives machine code for the GPU's compute capability, such as 90.
+    pub fn load(compile: impl FnOnce(u32) -> Result<Vec<u8>>) -> Result<Self> {
+        let (runtime, mut capability) = (Runtime::get()?, 0);
+        for part in CAPABILITY_PARTS {
+            let mut digit = 0;
+            // SAFETY: the answer's place is valid.
+            runtime.check(unsafe { (runtime.attribute)(&mut digit, part, 0) }, "describe the GPU")?;
+            capability = 10 * capability + digit as u32;
+        }
+        // CUDA may read the code as late as a kernel's first launch.
+        let (code, mut handle) = (compile(capability)?.leak(), null_mut());
+        // SAFETY: the handle's place is valid, the code is never freed, and there are no options.
+        let status = unsafe { (runtime.load_module)(&mut handle, code.as_ptr(), null(), null(), 0, null(), null(), 0) };
+        runtime.check(status, "load the kernels")?;
+        Ok(Self { runtime, handle: handle as usize, capability })
+    }
+
+    pub fn kernel(&self, name: &CStr) -> Result<Kernel> {
+        let (runtime, mut handle) = (self.runtime, null_mut());
+        // SAFETY: the handle's place is valid, and the module is loaded.
+        let status = unsafe { (runtime.find_kernel)(&mut handle, self.handle as Address, name.as_ptr()) };
+        runtime.check(status, "find a kernel")?;
+        let starts_early = self.capability >= EARLY_START_CAPABILITY && std::env::var_os("NO_PDL").is_none();
+        Ok(Kernel { runtime, handle: handle as usize, starts_early })
+    }
+}
+
+/// One of a kernel's parameters.
+pub(super) trait Argument {
+    /// Where its bytes are.
+    fn address(&self) -> *const c_void {
+        from_ref(self).cast()
+    }
+}
+
+impl Argument for i32 {}
+impl Argument for f32 {}
+
+#[derive(Clone, Copy)]
+pub(super) struct Kernel {
+    runtime: &'static Runtime,
+    handle: usize,
+    starts_early: bool,
+}
+
+impl Kernel {
+    /// Returns at once.
+    ///
+    /// # Safety
+    /// The arguments must be the kernel's. It must wait for the kernel ahead of it before it touches memory.
+    pub unsafe fn launch(&self, stream: Address, blocks: u32, threads: u32, arguments: &[&dyn Argument]) -> Result<()> {
+        let launch = Launch {
+            blocks: [blocks, 1, 1],
+            threads: [threads, 1, 1],
+            shared_bytes: 0,
+            stream,
+            attribute: &LaunchAttribute { name: EARLY_START, value: [1, 0, 0, 0, 0, 0, 0, 0] },
+            attribute_count: self.starts_early.into(),
+        };
+        let addresses = Vec::from_iter(arguments.iter().map(|argument| argument.address()));
+        // SAFETY: the caller vouches for the arguments, which CUDA copies before it returns.
+        let status = unsafe { (self.runtime.launch)(&launch, self.handle as Address, addresses.as_ptr()) };
+        self.runtime.check(status, "launch a kernel")
     }
 }

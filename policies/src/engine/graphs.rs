@@ -14,10 +14,12 @@ use ort::session::{IoBinding, RunOptions, Session};
 use ort::value::{Outlet, Shape, ValueType};
 
 use super::cuda::Stream;
+use super::kernels;
 use super::library::Library;
 use super::provider::{Provider, SessionSetup};
 use super::tensor::Tensor;
 use crate::Bundle;
+use crate::bundle::Nodes;
 
 /// A session never frees a captured graph or an engine, so there is a limit on them. A policy needs about ten.
 const MAX_GPU_CALLS: usize = 512;
@@ -120,9 +122,17 @@ impl Graphs {
         if let Some(session) = self.sessions.borrow().get(&key) {
             return Ok(session.clone());
         }
-        let needs_masks = is_tensorrt || !self.library.counts_keys();
-        let model = if needs_masks { self.bundle.graph_for_tensorrt(graph)? } else { self.bundle.graph(graph)? };
-        let setup = SessionSetup { threads: self.threads, sizes: &key.1, usage, stream: self.stream.as_deref() };
+        let nodes = match self.provider {
+            Provider::Cuda => Nodes::Cuda,
+            Provider::Cpu if self.library.counts_keys() => Nodes::Standard,
+            // These nodes have masks in place of the counts of keys.
+            Provider::Cpu | Provider::TensorRt => Nodes::TensorRt,
+        };
+        let model = self.bundle.graph(graph, nodes)?;
+        let has_own_kernels = nodes == Nodes::Cuda && self.bundle.has_nodes(graph, nodes);
+        let operators = has_own_kernels.then(|| kernels::operators(self.bundle.manifest().precision)).transpose()?;
+        let (threads, stream) = (self.threads, self.stream.as_deref());
+        let setup = SessionSetup { threads, sizes: &key.1, usage, stream, operators };
         let session = self.provider.session(self.library, &model, &setup);
         let session = Rc::new(RefCell::new(session.map_err(|problem| format!("{graph}.onnx: {problem}"))?));
         self.sessions.borrow_mut().insert(key, session.clone());

@@ -7,6 +7,7 @@ mod check;
 mod cuda;
 mod graphs;
 mod install;
+mod kernels;
 mod library;
 mod provider;
 mod tensor;

@@ -2,9 +2,11 @@
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fmt, fs, io};
 
 use ort::ep;
+use ort::operator::OperatorDomain;
 use ort::session::Session;
 use ort::session::builder::GraphOptimizationLevel;
 use serde::{Deserialize, Serialize};
@@ -36,6 +38,8 @@ pub(super) struct SessionSetup<'a> {
     pub usage: Use,
     /// `None` on the CPU.
     pub stream: Option<&'a Stream>,
+    /// Chanter's own, if the graph uses them.
+    pub operators: Option<Arc<OperatorDomain>>,
 }
 
 impl Provider {
@@ -57,6 +61,9 @@ impl Provider {
         // With no size left free, TensorRT builds its one engine now, and never during a run.
         for (name, size) in setup.sizes {
             builder = builder.with_dimension_override(name, *size as i64)?;
+        }
+        if let Some(operators) = &setup.operators {
+            builder = builder.with_operators(operators.clone())?;
         }
         let cache = (self == Self::TensorRt).then(|| engine_cache(library, model, setup.sizes)).transpose()?;
         if let Some(stream) = setup.stream {

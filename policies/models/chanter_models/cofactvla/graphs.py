@@ -8,7 +8,6 @@ from functools import partial
 import torch
 
 from ..onnx_graph import Dimensions, Serialised
-from .expert_ops import ExpertNetwork, padded_width
 from .onnx_ops import Branches, Node, OnnxNetwork
 from .policy import Policy
 
@@ -16,12 +15,11 @@ from .policy import Policy
 MAX_GRAPH_BYTES = 1_900_000_000
 CACHE = ("keys", "values")
 ROPE = ("cosines", "sines")
-INDICES = ("gate_indices", "key_counts")
 
 
 def type_of(kind: str, precision: torch.dtype) -> torch.dtype:
     """Whatever the host reads or writes is f32."""
-    if kind in INDICES:
+    if kind == "key_counts":
         return torch.int64
     return precision if kind in (*CACHE, *ROPE, "modulation") else torch.float32
 
@@ -33,14 +31,13 @@ class Graph:
     outputs: list[str]
     # Takes a network and the inputs, in order.
     run: Callable[..., list[Node]]
-    network: type[OnnxNetwork] = OnnxNetwork
 
     def serialise(self, policy: Policy, precision: torch.dtype) -> Serialised:
         def declared(tensor: str) -> tuple[Dimensions, torch.dtype]:
             kind = tensor.removeprefix("projected_").rstrip("0123456789")
             return shapes(policy)[kind], type_of(kind, precision)
 
-        network = self.network(policy.sizes, policy.weights, precision)
+        network = OnnxNetwork(policy.sizes, policy.weights, precision)
         results = self.run(network, *(network.input(name, *declared(name)) for name in self.inputs))
         for name, result in zip(self.outputs, results, strict=True):
             network.output(name, result, *declared(name))
@@ -57,15 +54,14 @@ def shapes(policy: Policy) -> dict[str, Dimensions]:
         "hidden": [1, "tokens", sizes.width],
         "slot_tokens": ["branches", "span"],
         "row_positions": ["branches", policy.rows],
-        "gate_indices": ["branches", policy.rows, 2 * sizes.depth],
         "time": [1, sizes.expert_width],
-        "modulation": [3 * len(sizes.expert_norms()) * padded_width(sizes)],
+        "modulation": [3 * len(sizes.expert_norms()) * sizes.expert_width],
     }
     known |= {name: [1, "tokens"] for name in ("order", "positions", "token_slots")}
     known |= {name: ["branches"] for name in ("prefix_keys", "expert_keys", "key_counts")}
     known |= {name: ["branches", policy.rows, sizes.columns] for name in ("actions", "velocity")}
     known |= {name: [sizes.head_width, 2 * sizes.head_width] for name in ("contrasts", "projectors")}
-    known |= {name: ["branches", policy.rows * (sizes.heads + 2), sizes.head_width // 2] for name in ROPE}
+    known |= {name: ["branches", policy.rows, sizes.head_width // 2] for name in ROPE}
     return known | {name: ["branches", "span", sizes.head_width] for name in CACHE}
 
 
@@ -89,10 +85,10 @@ def cut(policy: Policy, bytes_per_weight: int) -> Iterator[Graph]:
 
     yield Graph("contrast", [*CACHE], ["contrasts"], partial(contrast, len(policy.cameras) * sizes.patches))
     yield Graph("project", ["projectors", *CACHE], [f"projected_{part}" for part in CACHE], project)
-    yield Graph("time", ["time"], ["modulation"], lambda network, time: [network.modulation(time)], ExpertNetwork)
-    yield Graph("rows", ["row_positions", "expert_keys"], [*ROPE, *INDICES], rows, ExpertNetwork)
-    inputs = ["actions", "modulation", *ROPE, *INDICES, *caches(range(sizes.depth))]
-    yield Graph("expert", inputs, ["velocity"], expert, ExpertNetwork)
+    yield Graph("time", ["time"], ["modulation"], lambda network, time: [network.modulation(time).reshape(-1)])
+    yield Graph("rows", ["row_positions", "expert_keys"], [*ROPE, "key_counts"], rows)
+    inputs = ["actions", "modulation", *ROPE, "key_counts", *caches(range(sizes.depth))]
+    yield Graph("expert", inputs, ["velocity"], expert)
 
 
 def vision(network: OnnxNetwork, images: Node, text: Node, order: Node, positions: Node, slots: Node) -> list[Node]:
@@ -128,13 +124,13 @@ def project(network: OnnxNetwork, projectors: Node, *cache: Node) -> list[Node]:
     return [network.op("MatMul", features.to(), projector) for features, projector in pairs]
 
 
-def rows(network: ExpertNetwork, positions: Node, key_counts: Node) -> list[Node]:
+def rows(network: OnnxNetwork, positions: Node, key_counts: Node) -> list[Node]:
     """What the expert needs to know of its rows, which is the same at every step."""
-    return [*network.rope(positions), network.gate_indices(positions), key_counts]
+    return [*network.rope(positions), key_counts]
 
 
-def expert(network: ExpertNetwork, *inputs: Node) -> list[Node]:
-    actions, modulation, cosines, sines, gate_indices, key_counts, *cache = inputs
+def expert(network: OnnxNetwork, *inputs: Node) -> list[Node]:
+    actions, modulation, cosines, sines, key_counts, *cache = inputs
     by_layer = list(zip(cache[::2], cache[1::2], strict=True))
-    modulations = network.with_gates_by_row(modulation, gate_indices)
+    modulations = network.modulations(modulation)
     return [network.velocity(actions, by_layer, modulations, (cosines, sines), Branches(key_counts))]

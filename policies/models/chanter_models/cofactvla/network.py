@@ -43,8 +43,6 @@ class Network(ABC, Generic[T, Scope]):
     @abstractmethod
     def parts(self, x: T, count: int) -> Sequence[T]: ...
     @abstractmethod
-    def total(self, *terms: T) -> T: ...
-    @abstractmethod
     def layer_norm(self, x: T, name: str) -> T: ...
     @abstractmethod
     def rms_norm(self, x: T, scale: T) -> T: ...
@@ -78,10 +76,9 @@ class Network(ABC, Generic[T, Scope]):
         for layer in (f"vision.encoder.layers.{index}" for index in range(self.sizes.vision_depth)):
             normed = self.layer_norm(x, f"{layer}.layer_norm1")
             attended = self.attend_by_head(*self.linears(normed, *(f"{layer}.self_attn.{part}_proj" for part in "qkv")))
-            change = self.linear(attended, f"{layer}.self_attn.out_proj")
-            # Only the norm reads this first sum, so ONNX Runtime makes one kernel of the two.
-            inner = self.linear(self.layer_norm(x + change, f"{layer}.layer_norm2"), f"{layer}.mlp.fc1")
-            x = self.total(x, change, self.linear(self.gelu(inner), f"{layer}.mlp.fc2"))
+            x = x + self.linear(attended, f"{layer}.self_attn.out_proj")
+            inner = self.linear(self.layer_norm(x, f"{layer}.layer_norm2"), f"{layer}.mlp.fc1")
+            x = x + self.linear(self.gelu(inner), f"{layer}.mlp.fc2")
         return self.linear(self.layer_norm(x, "vision.post_layernorm"), "projector")
 
     def prefix_cache(self, hidden: T, index: int, rope: tuple[T, T]) -> tuple[T, T]:
@@ -117,14 +114,6 @@ class Network(ABC, Generic[T, Scope]):
         """Each scale, shift and gate by itself."""
         return self.parts(modulation, 3 * len(self.sizes.expert_norms()))
 
-    def rotated_projections(self, x: T, rope: tuple[T, T], *names: str) -> Sequence[T]:
-        """Queries, keys and values."""
-        queries, keys, values = self.linears(x, *names)
-        return self.rotate(queries, rope), self.rotate(keys, rope), values
-
-    def gated_sum(self, x: T, gate: T, change: T) -> T:
-        return x + change * gate
-
     def velocity(
         self, actions: T, caches: Sequence[tuple[T, T]], modulations: Sequence[T], rope: tuple[T, T], scope: Scope
     ) -> T:
@@ -134,11 +123,12 @@ class Network(ABC, Generic[T, Scope]):
             layer = f"expert.layers.{index}"
             scale, shift, gate = next(norms)
             projections = (f"{layer}.self_attn.{part}_proj" for part in "qkv")
-            queries, keys, values = self.rotated_projections(self.rms_norm(x, scale) + shift, rope, *projections)
+            queries, keys, values = self.linears(self.rms_norm(x, scale) + shift, *projections)
+            queries, keys = self.rotate(queries, rope), self.rotate(keys, rope)
             # The prefix ends in padding, and a fused kernel skips padding only at the end of the keys.
             attended = self.attend(queries, [keys, prefix_keys], [values, prefix_values], scope)
-            x = self.gated_sum(x, gate, self.linear(attended, f"{layer}.self_attn.o_proj"))
+            x = x + self.linear(attended, f"{layer}.self_attn.o_proj") * gate
             scale, shift, gate = next(norms)
-            x = self.gated_sum(x, gate, self.mlp(self.rms_norm(x, scale) + shift, layer))
+            x = x + self.mlp(self.rms_norm(x, scale) + shift, layer) * gate
         scale, shift, _ = next(norms)
         return self.linear(self.rms_norm(x, scale) + shift, "action_out_proj")

@@ -116,38 +116,28 @@ class OnnxNetwork(Network[Node, Branches]):
         return self.constant(torch.tensor(values))
 
     def linears(self, x: Node, *names: str) -> list[Node]:
-        # On a GPU, one wide product and the copy that parts its results are fewer launches than three products.
-        # For two products, or on the CPU, that copy is only a cost.
-        if len(names) < 3 or self.precision == torch.float32:
+        # On a GPU, one wide product is quicker than several. On the CPU, parting its results is only a cost.
+        if len(names) == 1 or self.precision == torch.float32:
             return [self.joined_linear(x, name) for name in names]
         return self.split(self.joined_linear(x, *names), [len(self.weights[f"{name}.weight"]) for name in names])
 
     def joined_linear(self, x: Node, *names: str) -> Node:
         dtype = torch.float32 if any(part in names[0] for part in PRECISE) else self.precision
-        matrix = torch.cat([self.matrix(name).to(dtype) for name in names])
+        matrix = torch.cat([self.weights[f"{name}.weight"].flatten(1).to(dtype) for name in names])
         product = self.op("MatMul", x.to(dtype), self.constant(matrix.T), width=len(matrix))
         if f"{names[0]}.bias" in self.weights:
-            product += self.constant(torch.cat([self.bias(name) for name in names]).to(dtype))
+            product += self.constant(torch.cat([self.weights[f"{name}.bias"] for name in names]).to(dtype))
         return product
-
-    def matrix(self, layer: str) -> Tensor:
-        return self.weights[f"{layer}.weight"].flatten(1)
-
-    def bias(self, layer: str) -> Tensor:
-        return self.weights[f"{layer}.bias"]
 
     def parts(self, x: Node, count: int) -> list[Node]:
         return self.split(x, [x.width // count] * count)
-
-    def total(self, *terms: Node) -> Node:
-        return self.op("Sum", *terms)
 
     def layer_norm(self, x: Node, name: str) -> Node:
         affine = (self.weight(f"{name}.{part}") for part in ("weight", "bias"))
         return self.op("LayerNormalization", x, *affine, epsilon=NORM_EPSILON)
 
-    def rms_norm(self, x: Node, scale: Node, epsilon: float = NORM_EPSILON) -> Node:
-        return self.op("RMSNormalization", x.to(self.precision), scale, epsilon=epsilon)
+    def rms_norm(self, x: Node, scale: Node) -> Node:
+        return self.op("RMSNormalization", x.to(self.precision), scale, epsilon=NORM_EPSILON)
 
     def gelu(self, x: Node) -> Node:
         return self.op("Gelu", x, approximate="tanh")
@@ -170,9 +160,6 @@ class OnnxNetwork(Network[Node, Branches]):
 
     def rope(self, positions: Node) -> tuple[Node, Node]:
         angles = self.op("Unsqueeze", positions, [-1]) * self.constant(rope_frequencies(self.sizes.head_width))
-        return self.cosines_and_sines(angles)
-
-    def cosines_and_sines(self, angles: Node) -> tuple[Node, Node]:
         return self.op("Cos", angles).to(self.precision), self.op("Sin", angles).to(self.precision)
 
     def rotate(self, x: Node, rope: tuple[Node, Node]) -> Node:

@@ -51,9 +51,6 @@ class TorchNetwork(Network[Tensor, Tensor]):
     def parts(self, x: Tensor, count: int) -> Sequence[Tensor]:
         return x.chunk(count, -1)
 
-    def total(self, *terms: Tensor) -> Tensor:
-        return sum(terms[1:], terms[0])
-
     def layer_norm(self, x: Tensor, name: str) -> Tensor:
         return F.layer_norm(x, x.shape[-1:], self.weights[f"{name}.weight"], self.weights[f"{name}.bias"], NORM_EPSILON)
 

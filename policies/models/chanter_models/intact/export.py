@@ -14,7 +14,7 @@ from ..preprocessing import camera_entries
 from ..world_bundle import BLOCK, Trained, rollout_graph
 from .folded import FoldedActor, FoldedEncoder, FoldedPredictor
 from .network import LOG_STD_RANGE, WorldModel
-from .rollout import roll_out, roll_out_plainly
+from .rollout import roll_out, roll_out_by_windows, roll_out_plainly
 
 
 @dataclass(kw_only=True)
@@ -93,7 +93,8 @@ def export(policy: TrainedPolicy, folder: Path, precision: str = "f32") -> None:
             sizes.latent,
             policy.horizon,
             sizes.block_width,
-            partial(roll_out, predictor),
+            # Only a GPU runs bf16.
+            partial(roll_out_by_windows if precision == "bf16" else roll_out, predictor),
             partial(roll_out_plainly, model),
         ),
     }

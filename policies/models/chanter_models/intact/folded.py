@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..fused import attend, gated_sum, steer, summed
+from ..fused import attend, steer
 from .encoders import Vit, VitLayer
 from .folding import Affine, Mlp, NormedLayer, normalise
 from .layers import Projector
@@ -22,14 +22,13 @@ class FoldedVitLayer:
     def __init__(self, layer: VitLayer) -> None:
         self.layer, self.merge = layer, Affine.of(layer.merge)
         self.qkv = Affine.of(layer.query, layer.key, layer.value).after_norm(layer.attention_norm)
-        self.mlp = Mlp(layer.mlp_norm, Affine.of(layer.up), Affine.of(layer.down).plus(self.merge.bias))
+        self.mlp = Mlp(layer.mlp_norm, Affine.of(layer.up), Affine.of(layer.down))
 
     def __call__(self, tokens: Tensor, kept: int | None) -> Tensor:
         query, key, value = F.linear(normalise(tokens, self.layer.attention_norm), self.qkv).chunk(3, -1)
         change = F.linear(attend(query[:, :kept], key, value, self.layer.heads), self.merge.weight)
-        tokens = tokens[:, :kept]
-        # Only the MLP's norm reads this first sum, so ONNX Runtime makes one kernel of the two.
-        return summed(tokens, change, self.mlp(change + self.merge.bias + tokens))
+        tokens = tokens[:, :kept] + (change + self.merge.bias)
+        return tokens + self.mlp(tokens)
 
 
 class FoldedEncoder:
@@ -72,15 +71,15 @@ class FoldedLayer:
         return normalise(steer(tokens, parts[0], parts[1]), self.norm)
 
     def add_mlp(self, tokens: Tensor, parts: Sequence[Tensor]) -> Tensor:
-        return gated_sum(tokens, parts[5], self.mlp(steer(tokens, parts[3], parts[4])), None)
+        return tokens + self.mlp(steer(tokens, parts[3], parts[4])) * parts[5]
 
     def __call__(self, tokens: Tensor, parts: Sequence[Tensor]) -> Tensor:
         normed = self.attention_input(tokens, parts)
         if tokens.shape[1] == 1:
-            return self.add_mlp(gated_sum(tokens, parts[2], F.linear(normed, self.alone), None), parts)
+            return self.add_mlp(tokens + F.linear(normed, self.alone) * parts[2], parts)
         query, key, value = F.linear(normed, self.qkv).chunk(3, -1)
         change = F.linear(attend(query, key, value, self.heads, causal=True), self.merge.weight)
-        return self.add_mlp(gated_sum(tokens, parts[2], change, -self.merge.bias), parts)
+        return self.add_mlp(tokens + (change + self.merge.bias) * parts[2], parts)
 
 
 class FoldedPredictor:
@@ -132,7 +131,7 @@ class FoldedActor:
         self.embed_up = mean.then(predictor.embed_up).after_spare()
 
     def features(self, latent: Tensor, target: Tensor, previous: Tensor) -> Tensor:
-        product = gated_sum(torch.zeros(latent.shape), latent, latent, target)
+        product = latent * (latent - target)
         features = torch.cat([latent, target, product, previous], dim=-1)
         for layer in self.layers:
             features = layer(features)

@@ -9,7 +9,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fused import gated_sum
 from .folded import FoldedLayer, FoldedPredictor
 from .folding import OFFSET
 from .network import WorldModel
@@ -74,10 +73,21 @@ def roll_out(predictor: FoldedPredictor, latent: Tensor, candidates: Tensor) -> 
             # Of the last layer's results, only the oldest window's is used.
             needed = starts[:1] if layer is last else starts
             changes = torch.stack([attentions[index](seen[start][index]) for start in needed])
-            tokens = layer.add_mlp(gated_sum(tokens[: len(needed)], parts[2], changes, None), parts)
+            tokens = layer.add_mlp(tokens[: len(needed)] + changes * parts[2], parts)
         latent = predictor.following(latent, tokens[0])
         reached.append(latent)
     return reached
+
+
+def roll_out_by_windows(predictor: FoldedPredictor, latent: Tensor, candidates: Tensor) -> list[Tensor]:
+    """The same, with each window computed afresh. It is more arithmetic in far fewer launches, which suits a GPU."""
+    embedded = predictor.embed(candidates)
+    # The first latent needs a row for each candidate, and the graph does not know how many they are.
+    latents = [latent + 0 * embedded[:, 0, :1]]
+    for step in range(1, candidates.shape[1] + 1):
+        first = max(0, step - predictor.model.sizes.window)
+        latents.append(predictor(torch.stack(latents[first:], 1), embedded[:, first:step])[:, -1])
+    return latents[1:]
 
 
 def roll_out_plainly(model: WorldModel, latent: Tensor, candidates: Tensor) -> list[Tensor]:
