@@ -80,7 +80,7 @@ pub enum Answer {
 }
 
 pub fn pack(message: &impl Serialize, attachments: Vec<Vec<u8>>) -> Result<ZBytes, String> {
-    let head = postcard::to_stdvec(message).map_err(|error| error.to_string())?;
+    let head = postcard::to_vec(message).map_err(|error| error.to_string())?;
     let mut writer = ZBytes::writer();
     writer.append((head.len() as u32).to_le_bytes().to_vec().into());
     writer.append(head.into());
