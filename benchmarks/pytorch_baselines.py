@@ -29,10 +29,9 @@ class Authors:
     def __init__(self, model: WorldModel, device: str, cem_rounds: int = 30, is_tuned: bool = False) -> None:
         self.model, self.device, self.cem_rounds = model.to(device), device, cem_rounds
         self.images = torch.randn(2, 1, 1, 3, 224, 224, device=device)
-        self.encode, self.roll_out, self.propose = model.encode, partial(roll_out_plainly, model), self.follow_actor
-        if is_tuned:
-            stages = self.encode, self.roll_out, self.propose
-            self.encode, self.roll_out, self.propose = (torch.compile(stage, dynamic=False) for stage in stages)
+        self.encode = torch.compile(model.encode, dynamic=False, disable=not is_tuned)
+        self.roll_out = torch.compile(partial(roll_out_plainly, model), dynamic=False, disable=not is_tuned)
+        self.propose = torch.compile(self.follow_actor, dynamic=False, disable=not is_tuned)
 
     def direct(self) -> Tensor:
         return self.propose(*map(self.encode, self.images))
@@ -86,7 +85,7 @@ class OfficialVla:
         self.row_rope = network.rope(lengths + torch.arange(policy.rows, device=device))
         self.row_mask = network.mask(row_groups, row_groups, groups)
         times = embed_times(1 - torch.arange(steps, device=device) / steps, sizes.expert_width, policy.periods)
-        self.modulations = [network.modulation(now.bfloat16()) for now in times.split(1)]
+        self.modulations = [network.modulation(now[None].bfloat16()) for now in times]
 
         def prepare(stage: Callable[..., Any]) -> Callable[..., Any]:
             return Replayed(torch.compile(stage, dynamic=False)) if is_tuned else stage

@@ -34,6 +34,24 @@ impl LaunchArguments {
 }
 
 #[derive(clap::Args)]
+pub struct Rehearsal {
+    /// Use an emulated arm and simulated cameras in place of the real ones, and save under rehearsals/
+    #[arg(long)]
+    rehearse: bool,
+}
+
+impl Rehearsal {
+    /// Says how the rehearsal differs, if there is to be one.
+    pub fn apply(&self, mut launch: Launch) -> Launch {
+        if self.rehearse {
+            let differences = launch.rehearse();
+            tracing::warn!("this is a rehearsal, and says nothing about a real rig. {}", differences.join(" "));
+        }
+        launch
+    }
+}
+
+#[derive(clap::Args)]
 pub struct ArmArguments {
     /// The launch file with the arm's bus, model and limits [default: a PiPER on the only CAN interface]
     pub launch: Option<PathBuf>,

@@ -1,4 +1,4 @@
-"""The real CUDA provider over a stand-in CUDA. Its kernels compute nothing, so no number is checked here."""
+"""The real CUDA provider over a stand-in CUDA. The provider's kernels compute nothing, so no number is checked here."""
 
 import json
 import os

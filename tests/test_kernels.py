@@ -22,7 +22,7 @@ from harness import chanter, result
 from without_gpu import standin
 
 pytestmark = [pytest.mark.all, pytest.mark.parametrize("precision", ["f32", "bf16"])]
-# The image is only a source of numbers: 3 x 40 x 40 are 2 branches of 5 rows of 480, or 200 rows of 24.
+# The image is only a source of numbers: 3 x 40 x 40 are 2 branches of 5 rows of 480.
 IMAGE = [1, 3, 40, 40]
 MANIFEST = {"family": "encoder", "source": {}, "cameras": camera_entries(["image"], IMAGE[-1])}
 # Rows of 264 take two warps, the second nearly idle. The expert's 5 + 9 keys are padded to 16.
@@ -34,9 +34,8 @@ LOG = Path("standin.log")
 
 def infer(precision):
     Path("case.json").write_text(json.dumps({"images": {"image": FRAMES[0]}}))
-    return ["infer", "bundle", "case.json", "--provider", "cuda"], standin.environment(LOG) | standin.computing(
-        precision
-    )
+    env = standin.environment(LOG) | standin.computing(precision)
+    return ["infer", "bundle", "case.json", "--provider", "cuda"], env
 
 
 def kernels_that_pass_the_check(precision):
@@ -55,12 +54,8 @@ def matrix(rows, columns):
 def test_a_steered_layer_over_windows(precision, heads, head_width):
     torch.manual_seed(0)
     width, inner = 264, heads * head_width
-    embed, steering, qkv, merge = (
-        matrix(width, 480),
-        matrix(3 * width, 480),
-        matrix(3 * inner, width),
-        matrix(width, inner),
-    )
+    embed, steering = matrix(width, 480), matrix(3 * width, 480)
+    qkv, merge = matrix(3 * inner, width), matrix(width, inner)
     up, (up_bias, scale, shift), bias = matrix(40, width), torch.randn(3, 40), torch.randn(width)
 
     def layer(image):
@@ -106,10 +101,8 @@ def write_expert(precision, counted_keys):
             return replace(network.constant(tensor.to(network.precision)), width=tensor.shape[-1])
 
         angles = positions[..., None] / 10_000 ** (torch.arange(0, 32, 2) / 32)
-        rope, scope = (
-            (stored(angles.cos()), stored(angles.sin())),
-            Branches(network.constant(torch.tensor(counted_keys))),
-        )
+        rope = stored(angles.cos()), stored(angles.sin())
+        scope = Branches(network.constant(torch.tensor(counted_keys)))
         by_layer = [tuple(map(stored, cache)) for cache in caches]
         return network.velocity(rows, by_layer, list(map(stored, modulations)), rope, scope)
 

@@ -56,6 +56,9 @@ def test_an_episode_has_each_joints_velocity_and_effort():
     # Gravity does not turn the base, and the elbow holds up about 1.3 kg at 0.25 m.
     assert np.all(efforts[:, 0] == 0) and np.all((efforts[:, 2] > -5) & (efforts[:, 2] < -2))
     assert all(state["gripper_effort"] == 0 for state in episode.states)
+    plotted = [message.joints for message in episode.topics["/joint_states"]]
+    assert [[joint.velocity for joint in joints[:6]] for joints in plotted] == velocities.tolist()
+    assert [[joint.effort for joint in joints[:6]] for joints in plotted] == efforts.tolist()
     assert {"velocities", "efforts"} <= set(json.loads(episode.schemas["/state"].data)["properties"])
 
 

@@ -6,7 +6,9 @@ use std::io::BufWriter;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use chanter_runtime::{Depth, Frame, Goal, Image, Pinhole, State, TICK_HZ, TickRecord, Time};
+use chanter_runtime::{
+    AXIS_NAMES, Depth, Dynamics, Frame, Goal, Image, JOINTS, Pinhole, State, TICK_HZ, TickRecord, Time,
+};
 use foxglove::Encode;
 use foxglove::messages::{CameraCalibration, CompressedImage, JointState, JointStates, RawImage, Timestamp};
 use mcap::records::{MessageHeader, Metadata};
@@ -122,7 +124,7 @@ impl EpisodeWriter {
         for (index, frame) in tick.observation.frames.iter().enumerate() {
             self.write_frame(&self.cameras[index].clone(), frame, on_wall(frame.captured), now)?;
         }
-        self.write_protobuf("/joint_states", now, &joint_states(&tick.observation.measured, now))?;
+        self.write_protobuf("/joint_states", now, &joint_states(tick, now))?;
         if let Some(chunk) = &tick.landed {
             self.write_json("/chunk", "chanter.Chunk", now, chunk)?;
         }
@@ -253,10 +255,16 @@ fn stamp(time: Duration) -> Option<Timestamp> {
     Some(Timestamp::new(time.as_secs() as u32, time.subsec_nanos()))
 }
 
-fn joint_states(measured: &chanter_runtime::JointState, time: Duration) -> JointStates {
-    let joints = chanter_runtime::AXIS_NAMES.into_iter().zip(measured.axes());
-    let joints =
-        joints.map(|(name, position)| JointState { name: name.into(), position: Some(position), ..Default::default() });
+fn joint_states(tick: &TickRecord, time: Duration) -> JointStates {
+    let Dynamics { velocities, efforts, gripper_effort } = tick.dynamics;
+    let axes = AXIS_NAMES.into_iter().zip(tick.observation.measured.axes()).enumerate();
+    let joints = axes.map(|(index, (name, position))| JointState {
+        name: name.into(),
+        position: Some(position),
+        velocity: velocities.and_then(|velocities| velocities.get(index).copied()),
+        effort: if index < JOINTS { efforts.map(|efforts| efforts[index]) } else { gripper_effort },
+        ..Default::default()
+    });
     JointStates { timestamp: stamp(time), joints: joints.collect() }
 }
 

@@ -12,13 +12,16 @@ use chanter_station::calibrate::{self, CalibrationOptions, CalibrationResult, Ch
 use chanter_station::rig::Pace;
 use serde_json::json;
 
-use crate::flags::{LaunchArguments, moving_station};
+use crate::flags::{LaunchArguments, Rehearsal, moving_station};
 use crate::output::Output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     launch: LaunchArguments,
+
+    #[command(flatten)]
+    rehearsal: Rehearsal,
 
     /// Only write the board, as a PDF to print at its actual size
     #[arg(long, value_name = "FILE.pdf", conflicts_with_all = ["check", "manual", "from"])]
@@ -29,11 +32,11 @@ pub struct Arguments {
     check: bool,
 
     /// You move the arm, in teach mode; Chanter only listens
-    #[arg(long, conflicts_with = "from")]
+    #[arg(long, conflicts_with_all = ["from", "rehearse"])]
     manual: bool,
 
     /// Solve again from the images that an earlier calibration saved in this folder
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", conflicts_with = "rehearse")]
     from: Option<PathBuf>,
 
     /// Only this camera; the others are kept from the stored calibration
@@ -58,7 +61,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let launch = &arguments.launch.read()?;
+    let launch = &arguments.rehearsal.apply(arguments.launch.read()?);
     if let Some(path) = &arguments.board {
         let written = File::create_new(path).and_then(|mut file| file.write_all(&calibrate::board_pdf(launch)));
         written.map_err(|error| BadInput(format!("cannot write {}: {error}. Name a new file", path.display())))?;
@@ -114,8 +117,12 @@ fn print_calibration(launch: &Launch, result: CalibrationResult, output: Output)
     }
     let line = format!("calibration = {}", json!(as_seen_from(&launch.path, &result.calibration)?));
     let purpose = if result.refusal.is_some() { "To keep the arm from running as it is" } else { "To use it" };
-    output
-        .print(&result, format_args!("{text}{purpose}, put this at the top of {}:\n{line}", launch.path.display()))?;
+    let next_step = if launch.is_rehearsal() {
+        format!("To rehearse a check of it, add --check --set calibration={}", result.calibration.display())
+    } else {
+        format!("{purpose}, put this at the top of {}:\n{line}", launch.path.display())
+    };
+    output.print(&result, text + &next_step)?;
     result.refusal.map_or(Ok(()), |refusal| Err(refusal.into()))
 }
 

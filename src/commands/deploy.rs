@@ -92,7 +92,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
 fn udev_rule(launch: &Launch, arguments: &Arguments) -> Result<(String, String), BadInput> {
     let name = &arguments.adapter_name;
     let (device, rule, bus) = match &launch.arm.bus {
-        BusAddress::Sim => {
+        BusAddress::Sim | BusAddress::Emulated { .. } => {
             return Err(BadInput(
                 "arm.bus is \"sim\", which needs no deploying. Name the real arm's launch file".into(),
             ));

@@ -7,7 +7,7 @@ use chanter_station::doctor::{self, Check, Status};
 use chanter_station::{RunFolder, Station};
 use serde_json::json;
 
-use crate::flags::LaunchArguments;
+use crate::flags::{LaunchArguments, Rehearsal};
 use crate::output::Output;
 use crate::{signals, terminal};
 
@@ -15,6 +15,9 @@ use crate::{signals, terminal};
 pub struct Arguments {
     #[command(flatten)]
     launch: LaunchArguments,
+
+    #[command(flatten)]
+    rehearsal: Rehearsal,
 
     /// Save what each camera sees in this new folder, to look at or to use as a goal
     #[arg(long, value_name = "DIR")]
@@ -34,6 +37,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
             arguments.launch.read()?
         }
     };
+    let launch = arguments.rehearsal.apply(launch);
     let snapshots =
         arguments.snapshots.as_deref().map(|folder| RunFolder::choose(Some(folder), &launch.path)).transpose()?;
     let station = Station::lock(&launch, terminal::operator(), signals::end_soon()?)?;

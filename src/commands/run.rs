@@ -7,13 +7,16 @@ use chanter_station::rig::Pace;
 use chanter_station::run::{MAX_SECONDS, RunOptions, RunReport, distance_left};
 use chanter_trials::Novelty;
 
-use crate::flags::{LaunchArguments, moving_station};
+use crate::flags::{LaunchArguments, Rehearsal, moving_station};
 use crate::output::Output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     launch: LaunchArguments,
+
+    #[command(flatten)]
+    rehearsal: Rehearsal,
 
     /// Stop after this long [default: at a key or Ctrl-C]
     #[arg(long, value_parser = seconds)]
@@ -52,7 +55,7 @@ fn seconds(text: &str) -> Result<f64, String> {
 }
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let launch = arguments.launch.read_and_ask_servers()?;
+    let launch = arguments.rehearsal.apply(arguments.launch.read_and_ask_servers()?);
     let station = moving_station(&launch, Pace::Real, arguments.yes)?;
     let options = RunOptions {
         policy: arguments.policy.as_deref(),

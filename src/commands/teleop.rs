@@ -6,7 +6,7 @@ use anyhow::Result;
 use chanter_station::teleop::{self, TeleopOptions};
 use serde_json::json;
 
-use crate::flags::{LaunchArguments, moving_station};
+use crate::flags::{LaunchArguments, Rehearsal, moving_station};
 use crate::output::Output;
 use crate::{signals, terminal};
 
@@ -14,6 +14,9 @@ use crate::{signals, terminal};
 pub struct Arguments {
     #[command(flatten)]
     launch: LaunchArguments,
+
+    #[command(flatten)]
+    rehearsal: Rehearsal,
 
     /// Stop once the collection has this many; if it has already, after this many more [default: at q or Esc]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
@@ -28,7 +31,7 @@ pub struct Arguments {
     out: Option<PathBuf>,
 
     /// Find out which of a leader's servos is which joint, and save that. Moves nothing
-    #[arg(long, conflicts_with_all = ["episodes", "task", "out"])]
+    #[arg(long, conflicts_with_all = ["episodes", "task", "out", "rehearse"])]
     map: bool,
 
     /// Run the scripted expert at the real pace, and not as fast as the CPU allows
@@ -41,10 +44,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let launch = &arguments.launch.read()?;
+    let launch = &arguments.rehearsal.apply(arguments.launch.read()?);
     if arguments.map {
         let (path, mapping) = teleop::map_leader(launch, terminal::operator(), &signals::end_tidily()?)?;
-        let text = format!("saved {}. Try it with --set arm.bus=sim --out trial first", path.display());
+        let text = format!("saved {}. Try it with --rehearse first", path.display());
         return output.print(&json!({"path": path, "mapping": mapping}), text);
     }
     let options = TeleopOptions {

@@ -13,7 +13,7 @@ use chanter_trials::{PolicyTotals, Stopping, power};
 use serde_json::json;
 
 use super::report;
-use crate::flags::{LaunchArguments, moving_station};
+use crate::flags::{LaunchArguments, Rehearsal, moving_station};
 use crate::output::Output;
 
 const RESUME: &str = "Run the same command again to resume";
@@ -22,6 +22,9 @@ const RESUME: &str = "Run the same command again to resume";
 pub struct Arguments {
     #[command(flatten)]
     launch: LaunchArguments,
+
+    #[command(flatten)]
+    rehearsal: Rehearsal,
 
     /// The study's folder, new or to be resumed [default: an unfinished runs/<launch>-<time>, or a new one]
     #[arg(long, value_name = "DIR")]
@@ -37,7 +40,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let launch = &arguments.launch.read_and_ask_servers()?;
+    let launch = &arguments.rehearsal.apply(arguments.launch.read_and_ask_servers()?);
     if arguments.dry_run {
         return print_size(launch, output);
     }

@@ -84,12 +84,14 @@ impl<'a> TrialSetup<'a> {
         }
     }
 
-    /// The goal and the subgoals. Simulated cameras draw theirs, evenly spaced.
+    /// The goal and the subgoals. Simulated cameras draw those that the task does not give, evenly spaced.
     pub fn goal(&self, scene: Option<&Scene>) -> Goal {
         let steps = self.task.subgoals.len() + 1;
         let views = |given: &[Option<Image>], step: usize| {
             let views = self.launch.cameras.values().zip(given).map(|(camera, given)| match (&camera.source, scene) {
-                (CameraSource::Sim(spec), Some(scene)) => Some(scene.goal_image(spec, step as f64 / steps as f64)),
+                (CameraSource::Sim(spec), Some(scene)) if given.is_none() => {
+                    Some(scene.goal_image(spec, step as f64 / steps as f64))
+                }
                 _ => given.clone(),
             });
             views.collect()

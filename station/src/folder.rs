@@ -14,11 +14,17 @@ use crate::{Error, Result};
 pub struct RunFolder(PathBuf);
 
 impl RunFolder {
+    pub(crate) const USUAL_PARENT: &str = "runs";
+
     /// The folder that was asked for, or else a new name under `runs/`. Nothing is made yet.
     pub fn choose(asked: Option<&Path>, launch: &Path) -> Result<Self, BadInput> {
+        Self::choose_under(Self::USUAL_PARENT.as_ref(), asked, launch)
+    }
+
+    pub(crate) fn choose_under(parent: &Path, asked: Option<&Path>, launch: &Path) -> Result<Self, BadInput> {
         let Some(path) = asked else {
             let stem = launch.file_stem().unwrap_or_default().to_string_lossy();
-            let name = format!("runs/{stem}-{}", jiff::Zoned::now().strftime("%Y%m%d-%H%M%S"));
+            let name = format!("{}/{stem}-{}", parent.display(), jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S"));
             let mut names =
                 std::iter::once(name.clone()).chain((2..).map(|copy| format!("{name}-{copy}"))).map(PathBuf::from);
             return Ok(Self(names.find(|path| !path.exists()).expect("the names never run out")));

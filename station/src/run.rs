@@ -90,7 +90,7 @@ pub fn run(station: &Station, options: &RunOptions) -> Result<(RunReport, Result
         layout: options.layout,
     };
     let attempt = Attempt::new(launch, planned);
-    let folder = RunFolder::choose(options.out, &launch.path)?;
+    let folder = RunFolder::choose_under(launch.results_folder(), options.out, &launch.path)?;
     let scene = attempt.setup.scene()?;
     let start = attempt.setup.way_to_start(scene.as_ref());
     let takeover = TeleopInput::for_takeover(station)?;

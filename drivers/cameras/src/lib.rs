@@ -50,7 +50,8 @@ fn connected_realsense(is_plugged_in: bool) -> Vec<Connected> {
     let problem = match realsense::context().map(|context| RealSense::connected(&context)) {
         Ok(cameras) if !cameras.is_empty() => return cameras,
         Ok(_) => {
-            "librealsense cannot open it. Close whatever else uses it, and install librealsense's udev rules".into()
+            "librealsense cannot open it. Close whatever else uses it, and install the udev rule from `chanter deploy`"
+                .into()
         }
         Err(problem) => problem,
     };

@@ -1,7 +1,7 @@
 //! The emulated arm, and what it tells the physics.
 
 use chanter_drivers::can::Wire;
-use chanter_drivers::piper::{Emulator, EmulatorSettings};
+use chanter_drivers::piper::Emulator;
 use chanter_runtime::{JointState, Time};
 
 /// Where one step of the emulator leaves the arm.
@@ -22,10 +22,10 @@ pub struct EmulatedArm {
 }
 
 impl EmulatedArm {
-    /// An arm that holds `start`, and the host's end of its bus.
-    pub fn new(settings: &EmulatorSettings, start: &JointState, now: Time) -> (Self, Wire) {
+    /// The arm, and the host's end of its bus.
+    pub fn new(emulator: Emulator, now: Time) -> (Self, Wire) {
         let (host, wire) = Wire::pair();
-        (Self { emulator: Emulator::holding(settings, start), wire, due: now }, host)
+        (Self { emulator, wire, due: now }, host)
     }
 
     /// `finger_opening` is what the world allows.

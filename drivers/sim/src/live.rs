@@ -9,7 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use chanter_drivers::can::{Bus, CanFrame, Wire};
-use chanter_drivers::piper::{Emulator, EmulatorSettings};
+use chanter_drivers::piper::Emulator;
 use chanter_runtime::{
     Camera, Clock, Fault, Frame, FrameSender, JointState, MonotonicClock, Queue, Slot, Stop, StreamedCamera, Time,
 };
@@ -38,15 +38,11 @@ pub struct LiveSimulation {
 }
 
 impl LiveSimulation {
-    /// Starts the scene with an emulated arm holding its start pose. Also returns the arm's bus.
-    pub fn with_emulated_arm(
-        scene: Scene,
-        settings: &EmulatorSettings,
-        clock: MonotonicClock,
-    ) -> (Self, impl Bus + use<>) {
-        let start = scene.layout.start;
+    /// Starts the scene with an emulated arm in it. Also returns the arm's bus.
+    pub fn with_emulated_arm(scene: Scene, emulator: Emulator, clock: MonotonicClock) -> (Self, impl Bus + use<>) {
+        let start = emulator.state();
         let simulation = Simulation::new(scene, start);
-        let (arm, host) = EmulatedArm::new(settings, &start, clock.now());
+        let (arm, host) = EmulatedArm::new(emulator, clock.now());
         let steps = Queue::new(STEP_BACKLOG);
         let openings = Slot::default();
         let bus = LiveBus {

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use chanter_drivers::can::Wire;
-use chanter_drivers::piper::EmulatorSettings;
+use chanter_drivers::piper::{Emulator, EmulatorSettings};
 use chanter_runtime::{Clock, Time};
 
 use crate::arm::EmulatedArm;
@@ -21,7 +21,7 @@ impl VirtualClock {
     /// Starts the scene with the arm holding its start pose. Also returns the host's end of the arm's bus.
     pub fn start(scene: Scene, settings: &EmulatorSettings) -> (Self, Wire) {
         let start = scene.layout.start;
-        let (arm, host) = EmulatedArm::new(settings, &start, Time::ZERO);
+        let (arm, host) = EmulatedArm::new(Emulator::holding(settings, &start), Time::ZERO);
         let clock = Self { now: Cell::new(Time::ZERO), arm: arm.into(), simulation: Simulation::new(scene, start) };
         clock.sleep_until(Time::ZERO);
         (clock, host)

@@ -121,7 +121,7 @@ class Joiner:
         if node.op_type == "Gelu":
             value, settings["gelu"] = node.input[0], GELU_KINDS[attribute(node, "approximate", b"none")]
         # RMS normalisation has no shift of its own.
-        shift = []
+        shift: list[str] = []
         if (operands := self.operands(value, "Add")) and self.producer(operands[0], "RMSNormalization"):
             value, *shift = operands
         norm, second = self.norm(value), []

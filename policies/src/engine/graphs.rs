@@ -133,7 +133,7 @@ impl Graphs {
         let operators = has_own_kernels.then(|| kernels::operators(self.bundle.manifest().precision)).transpose()?;
         let (threads, stream) = (self.threads, self.stream.as_deref());
         let setup = SessionSetup { threads, sizes: &key.1, usage, stream, operators };
-        let session = self.provider.session(self.library, &model, &setup);
+        let session = self.provider.session(self.library, &model, setup);
         let session = Rc::new(RefCell::new(session.map_err(|problem| format!("{graph}.onnx: {problem}"))?));
         self.sessions.borrow_mut().insert(key, session.clone());
         Ok(session)

@@ -2,7 +2,6 @@
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::{fmt, fs, io};
 
 use ort::ep;
@@ -39,7 +38,7 @@ pub(super) struct SessionSetup<'a> {
     /// `None` on the CPU.
     pub stream: Option<&'a Stream>,
     /// Chanter's own, if the graph uses them.
-    pub operators: Option<Arc<OperatorDomain>>,
+    pub operators: Option<OperatorDomain>,
 }
 
 impl Provider {
@@ -51,7 +50,7 @@ impl Provider {
         self,
         library: &Library,
         model: &[u8],
-        setup: &SessionSetup,
+        setup: SessionSetup,
     ) -> Result<Session, Box<dyn Error>> {
         // A spinning pool would take a core from the cameras between ticks.
         let mut builder = Session::builder(&library.environment)?
@@ -62,8 +61,8 @@ impl Provider {
         for (name, size) in setup.sizes {
             builder = builder.with_dimension_override(name, *size as i64)?;
         }
-        if let Some(operators) = &setup.operators {
-            builder = builder.with_operators(operators.clone())?;
+        if let Some(operators) = setup.operators {
+            builder = builder.with_operators(operators)?;
         }
         let cache = (self == Self::TensorRt).then(|| engine_cache(library, model, setup.sizes)).transpose()?;
         if let Some(stream) = setup.stream {

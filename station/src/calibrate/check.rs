@@ -31,7 +31,7 @@ pub struct CameraError {
 /// Tests the calibration that the launch file names.
 pub fn check(station: &Station, options: &CalibrationOptions) -> Result<CheckResult> {
     let launch = station.launch;
-    let folder = options.folder()?;
+    let folder = options.folder(launch)?;
     let scene = options.scene(station)?;
     let stored = launch.calibration.iter().flat_map(|stored| &stored.calibration.cameras);
     let stored =

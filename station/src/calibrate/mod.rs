@@ -15,7 +15,7 @@ use chanter_runtime::kinematics::Mount;
 use chanter_sim::Scene;
 
 use crate::attempt::idle_scene;
-use crate::launch::{BusAddress, index_of};
+use crate::launch::index_of;
 use crate::{Error, Launch, Result, RunFolder, Station, operator};
 pub use check::{CameraError, CheckResult, check};
 use observer::Placing;
@@ -37,14 +37,14 @@ pub struct CalibrationOptions<'a> {
 }
 
 impl CalibrationOptions<'_> {
-    fn folder(&self) -> Result<RunFolder> {
-        Ok(RunFolder::choose(self.out, "calibration".as_ref())?)
+    fn folder(&self, launch: &Launch) -> Result<RunFolder> {
+        Ok(RunFolder::choose_under(launch.results_folder(), self.out, "calibration".as_ref())?)
     }
 
     /// Refuses what cannot work, and returns the scene for any simulated part of the rig.
     fn scene(&self, station: &Station) -> Result<Option<Scene>> {
         let launch = station.launch;
-        if launch.cameras.is_empty() || (self.manual && launch.arm.bus == BusAddress::Sim) {
+        if launch.cameras.is_empty() || (self.manual && launch.arm.bus.is_in_process()) {
             return Err(Error::input(
                 "calibrating needs a camera, and --manual needs a real arm. Check the launch file",
             ));
@@ -65,7 +65,7 @@ pub fn board_pdf(launch: &Launch) -> Vec<u8> {
 /// Takes views of the board, solves each camera, and writes the calibration.
 pub fn calibrate(station: &Station, options: &CalibrationOptions) -> Result<CalibrationResult> {
     let launch = station.launch;
-    let folder = options.folder()?;
+    let folder = options.folder(launch)?;
     let named = index_of("camera", options.camera, &launch.cameras)?;
     let scene = options.scene(station)?;
     let is_chosen = |camera: usize| options.camera.is_none() || camera == named;
@@ -86,7 +86,7 @@ pub fn calibrate(station: &Station, options: &CalibrationOptions) -> Result<Cali
 
 /// Solves again from the images that an earlier calibration saved in `earlier`.
 pub fn solve_again(launch: &Launch, earlier: &Path, options: &CalibrationOptions) -> Result<CalibrationResult> {
-    let folder = options.folder()?;
+    let folder = options.folder(launch)?;
     let mut views = Views::load(earlier)?;
     index_of("camera", options.camera, &views.cameras)?;
     views.cameras.retain(|name, _| options.camera.is_none_or(|chosen| chosen == name));

@@ -56,8 +56,8 @@ pub(super) fn check(checks: &mut Checks, rig: &Rig) -> Option<Envelope> {
         (Ok(()), Some(error)) => checks.add("gripper", Status::Warn, error),
         (Ok(()), None) => checks.ok("gripper", format!("range {} mm", identity.gripper.range_mm)),
     }
-    // The simulator's arm has no setting that would last.
-    if launch.arm.bus != BusAddress::Sim {
+    // An arm inside this process has no setting that would last.
+    if !launch.arm.bus.is_in_process() {
         checks.note("collisions", Status::Warn, judge_collision_levels(identity.collision_levels));
     }
 

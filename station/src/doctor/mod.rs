@@ -71,6 +71,9 @@ pub fn check(station: &Station, snapshots: Option<&RunFolder>, out: &Path) -> Ve
     let rig = Rig::open(launch, scene, Pace::Real, &station.stop);
     let mut checks = Checks::default();
 
+    if launch.is_rehearsal() {
+        checks.add("rehearsal", Status::Warn, "no real arm or camera is checked. Run this again without --rehearse");
+    }
     let envelope = arm::check(&mut checks, &rig);
     let mut cameras = cameras::check(&mut checks, &rig, snapshots);
     if cameras.len() == launch.cameras.len() {

@@ -108,7 +108,7 @@ impl Replay {
 
     /// The scene that a simulated episode was recorded in, if it is to be played in simulation.
     fn recorded_scene(&self, launch: &Launch) -> Option<Scene> {
-        let context = Some(&self.info.context).filter(|_| self.was_simulated() && launch.is_simulated())?;
+        let context = (self.was_simulated() && launch.is_simulated()).then_some(&self.info.context)?;
         let task = Deserialize::deserialize(&context.task.as_ref()?.settings).ok()?;
         let condition = Deserialize::deserialize(&context.condition.as_ref()?.settings).ok()?;
         let seed = Plan { seed: context.seed?, ..launch.plan }.layout_seed(context.layout?);

@@ -18,9 +18,19 @@ pub enum BusAddress {
     SocketCan(String),
     /// Behind the serial adapter at this path.
     Slcan(String),
+    /// In a rehearsal. Unlike the simulator's arm, it starts folded and off, and is treated as a real one.
+    Emulated {
+        /// The bus that the launch file names.
+        in_place_of: Box<BusAddress>,
+    },
 }
 
 impl BusAddress {
+    /// Whether the arm exists only inside this process.
+    pub(crate) fn is_in_process(&self) -> bool {
+        matches!(self, Self::Sim | Self::Emulated { .. })
+    }
+
     /// A relative path is relative to `base`.
     pub(super) fn parse(text: &str, base: &Path) -> Option<Self> {
         // The kernel's rule for the name of an interface.
@@ -40,6 +50,7 @@ impl fmt::Display for BusAddress {
             Self::Sim => write!(formatter, "sim"),
             Self::SocketCan(interface) => write!(formatter, "{interface}"),
             Self::Slcan(path) => write!(formatter, "slcan:{path}"),
+            Self::Emulated { .. } => write!(formatter, "the emulated bus"),
         }
     }
 }
@@ -50,7 +61,7 @@ pub struct ArmSetup {
     pub bus: BusAddress,
     /// Which PiPER it is.
     pub model: Model,
-    /// For the bus "sim".
+    /// For the bus "sim", and for a rehearsal.
     pub(crate) emulator: EmulatorSettings,
 }
 

@@ -8,6 +8,7 @@ mod extensions;
 mod hardware;
 mod novelty;
 mod policy;
+mod rehearsal;
 mod robot;
 mod settings;
 mod task;
@@ -25,6 +26,7 @@ use chanter_trials::{Judging, Plan, Stopping};
 use indexmap::IndexMap;
 use toml::de::DeTable;
 
+use crate::RunFolder;
 pub(crate) use calibration::StoredCalibration;
 pub(crate) use camera::{CameraSetup, CameraSource};
 pub use extensions::{CameraDriver, Extensions};
@@ -84,6 +86,9 @@ pub struct Launch {
     /// `None` if the console is off. 0 takes any port that is free.
     pub(crate) console_port: Option<u16>,
     pub(crate) teleop: Option<TeleopSetup>,
+    /// Whether the file names no real camera. Its tasks and conditions are then the simulator's.
+    sees_simulation: bool,
+    is_rehearsal: bool,
     /// The policies that name only a server. They are missing from `policies` until [`Self::ask_servers`].
     unknown_policies: Vec<UnknownPolicy>,
     extensions: Extensions,
@@ -164,6 +169,8 @@ impl Launch {
             judging,
             settings: settings::flatten(table, ""),
             console_port: console_port(&root)?,
+            sees_simulation,
+            is_rehearsal: false,
             unknown_policies,
             extensions: extensions.clone(),
         };
@@ -208,14 +215,24 @@ impl Launch {
         self.judging == Judging::Operator
     }
 
-    /// Whether no camera is real.
+    /// Whether [`Self::rehearse`] has replaced the real devices.
+    pub fn is_rehearsal(&self) -> bool {
+        self.is_rehearsal
+    }
+
+    /// The folder under which results go, unless another is asked for.
+    pub(crate) fn results_folder(&self) -> &'static Path {
+        Path::new(if self.is_rehearsal { "rehearsals" } else { RunFolder::USUAL_PARENT })
+    }
+
+    /// Whether the file names no real camera. A rehearsal does not change that.
     pub(crate) fn sees_simulation(&self) -> bool {
-        !self.cameras.values().any(CameraSetup::is_real)
+        self.sees_simulation
     }
 
     /// Whether anything needs a simulated world: the arm, a camera, a task's layout or the scripted expert.
     pub(crate) fn uses_simulator(&self) -> bool {
-        self.arm.bus == BusAddress::Sim
+        self.arm.bus.is_in_process()
             || self.cameras.values().any(CameraSetup::is_simulated)
             || (self.sees_simulation() && !self.tasks.is_empty())
             || self.policies.values().any(|policy| matches!(policy.kind, PolicyKind::Expert { .. }))

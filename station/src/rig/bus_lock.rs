@@ -33,9 +33,9 @@ impl BusLock {
     /// `stop` is requested when `chanter stop` asks for it.
     pub fn take(launch: &Launch, stop: &Stop) -> Result<Self> {
         static SIMULATED_ARMS: AtomicU32 = AtomicU32::new(0);
-        let mut name = name_of(launch);
-        if launch.arm.bus == BusAddress::Sim {
-            // Simulated arms are never shared.
+        let mut name = name_of(launch, &launch.arm.bus);
+        if launch.arm.bus.is_in_process() {
+            // These arms are never shared.
             name += &format!("{}-{}", std::process::id(), SIMULATED_ARMS.fetch_add(1, Ordering::Relaxed));
         }
         let socket = match SocketAddr::from_abstract_name(name).and_then(|address| UnixDatagram::bind_addr(&address)) {
@@ -75,8 +75,10 @@ impl Drop for BusLock {
 }
 
 /// Ends with a slash, so that no bus's name begins with another's.
-fn name_of(launch: &Launch) -> String {
-    match &launch.arm.bus {
+fn name_of(launch: &Launch, bus: &BusAddress) -> String {
+    match bus {
+        // `chanter stop` with the same launch file then reaches a rehearsal too.
+        BusAddress::Emulated { in_place_of } => name_of(launch, in_place_of),
         BusAddress::Sim => format!("{PREFIX}sim/{}/", launch.name),
         BusAddress::SocketCan(interface) => format!("{PREFIX}{interface}/"),
         BusAddress::Slcan(path) => {
@@ -89,7 +91,7 @@ fn name_of(launch: &Launch) -> String {
 
 /// The locks on a launch file's bus, or all on this machine.
 pub(crate) fn holders(launch: Option<&Launch>) -> Result<Vec<String>> {
-    let wanted = launch.map_or(PREFIX.into(), name_of);
+    let wanted = launch.map_or(PREFIX.into(), |launch| name_of(launch, &launch.arm.bus));
     let sockets = fs::read("/proc/net/unix").map_err(Error::system("cannot look for running stations"))?;
     let sockets = String::from_utf8_lossy(&sockets);
     let names = sockets.lines().filter_map(|line| line.split_once(" @")).map(|(_, name)| name);

@@ -39,7 +39,7 @@ impl LeaderRecord {
     /// Why Chanter may not drive the arm, if a leader has been on its bus since its last reset.
     pub fn problem(&self) -> Option<String> {
         let made = self.files(&folder().ok()?).iter().find_map(|file| fs::metadata(file).ok()?.modified().ok())?;
-        let when = jiff::Zoned::try_from(made).ok()?.strftime("%Y-%m-%d at %H:%M").to_string();
+        let when = jiff::ZonedDateTime::try_from(made).ok()?.strftime("%Y-%m-%d at %H:%M").to_string();
         Some(format!(
             "a leader arm was on {} on {when}, and the arm has not been reset since. A leader is silent at rest, but a bump \
              would drive the arm outside the guard; and it leaves the arm in high-follow mode. {LEADER_ADVICE}",
@@ -89,7 +89,7 @@ fn folder() -> Result<PathBuf> {
 /// An adapter can come back as another interface or port, so its USB serial number is a name of it too.
 fn adapter_names(bus: &BusAddress, classes: &Path) -> Vec<String> {
     let (name, class_entry) = match bus {
-        BusAddress::Sim => return Vec::new(),
+        BusAddress::Sim | BusAddress::Emulated { .. } => return Vec::new(),
         BusAddress::SocketCan(interface) => (interface.clone(), classes.join("net").join(interface)),
         BusAddress::Slcan(path) => {
             let port = fs::canonicalize(path).unwrap_or_else(|_| path.into());

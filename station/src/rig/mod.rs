@@ -8,7 +8,7 @@ mod probe;
 use std::cell::Cell;
 
 use chanter_drivers::can::{Bus, Slcan, SocketCan};
-use chanter_drivers::piper::{ConnectError, Connection, Piper};
+use chanter_drivers::piper::{ConnectError, Connection, Emulator, Piper};
 use chanter_runtime::{Arm, ArmKind, Clock, Envelope, JointState, MonotonicClock, Slot, Stop};
 use chanter_sim::{Condition, LiveSimulation, Scene, Simulation, VirtualClock};
 
@@ -58,7 +58,7 @@ impl<'a> Rig<'a> {
             return rig;
         }
         let scene = scene.unwrap_or_else(|| idle_scene(launch, &Condition::default()));
-        rig.timeline = if launch.arm.bus != BusAddress::Sim {
+        rig.timeline = if !launch.arm.bus.is_in_process() {
             let poses = rig.mirrored_pose.insert(Slot::default());
             Timeline::Real(clock, Some(LiveSimulation::mirroring(scene, poses.clone(), clock)))
         } else if pace == Pace::Virtual && launch.is_simulated() {
@@ -66,7 +66,11 @@ impl<'a> Rig<'a> {
             rig.simulated_bus.set(Some(Box::new(wire)));
             Timeline::Virtual(Box::new(clock))
         } else {
-            let (live, bus) = LiveSimulation::with_emulated_arm(scene, &launch.arm.emulator, clock);
+            let emulator = match launch.arm.bus {
+                BusAddress::Sim => Emulator::holding(&launch.arm.emulator, &scene.layout.start),
+                _ => Emulator::new(&launch.arm.emulator),
+            };
+            let (live, bus) = LiveSimulation::with_emulated_arm(scene, emulator, clock);
             rig.simulated_bus.set(Some(Box::new(bus)));
             Timeline::Real(clock, Some(live))
         };
@@ -162,7 +166,7 @@ impl<'a> Rig<'a> {
 /// Opens a bus outside this process.
 pub(crate) fn open_bus(address: &BusAddress) -> Result<Box<dyn Bus>> {
     Ok(match address {
-        BusAddress::Sim => {
+        BusAddress::Sim | BusAddress::Emulated { .. } => {
             return Err(Error::input("arm.bus is \"sim\", so there is no arm outside a running simulation. Name the real arm's launch file"));
         }
         BusAddress::SocketCan(interface) => Box::new(SocketCan::open(interface).map_err(|error| {

@@ -30,7 +30,9 @@ pub fn freeze(launch: &Launch) -> Parsed<Design> {
     }
 
     let mut settings = launch.settings.clone();
-    settings.insert("rig".into(), json!(if launch.is_simulated() { "simulated" } else { "real" }));
+    let is_real = !launch.is_simulated() && !launch.is_rehearsal();
+    let unreal_rig = if launch.is_rehearsal() { "rehearsal" } else { "simulated" };
+    settings.insert("rig".into(), json!(if is_real { "real" } else { unreal_rig }));
     // A bundle, a bank or a goal image may move, but not change.
     for (name, policy) in &launch.policies {
         if let PolicyKind::Custom(custom) = &policy.kind {
@@ -69,7 +71,7 @@ pub fn freeze(launch: &Launch) -> Parsed<Design> {
         seed: plan.seed,
         stopping: plan.stopping,
         judging: launch.judging,
-        is_real: !launch.is_simulated(),
+        is_real,
         settings,
         hash: String::new(),
     }))

@@ -32,7 +32,11 @@ impl PendingStudy {
                 ledger => return Self::resume(launch, &design, folder, ledger?),
             }
         }
-        Ok(Self { design, folder: RunFolder::choose(asked, &launch.path)?, ledger: None })
+        Ok(Self {
+            design,
+            folder: RunFolder::choose_under(launch.results_folder(), asked, &launch.path)?,
+            ledger: None,
+        })
     }
 
     fn resume(launch: &Launch, design: &Design, folder: PathBuf, ledger: Ledger) -> Result<Self> {
@@ -75,14 +79,15 @@ impl PendingStudy {
     }
 }
 
-/// This launch file's studies under `runs/` that may be the one that is meant, newest first. An operator's is days of
-/// work, so a change to its plan is reported; a simulated one with another plan is simply another study.
+/// This launch file's studies in the default place that may be the one that is meant, newest first. An operator's is
+/// days of work, so a change to its plan is reported; a simulated one with another plan is simply another study.
 fn unfinished(launch: &Launch, design: &Design) -> Vec<PathBuf> {
     let stem = format!("{}-", launch.path.file_stem().unwrap_or_default().display());
     let is_time = |text: &str| text.len() >= 15 && text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
     let is_own = |entry: &fs::DirEntry| entry.file_name().to_string_lossy().strip_prefix(&stem).is_some_and(is_time);
-    let mut folders =
-        Vec::from_iter(fs::read_dir("runs").into_iter().flatten().flatten().filter(is_own).map(|entry| entry.path()));
+    let mut folders = Vec::from_iter(
+        fs::read_dir(launch.results_folder()).into_iter().flatten().flatten().filter(is_own).map(|entry| entry.path()),
+    );
     folders.sort_by(|a, b| b.cmp(a));
 
     let mut same_plan = Vec::new();

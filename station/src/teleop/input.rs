@@ -46,8 +46,7 @@ impl TeleopInput {
             TeleopDevice::Gamepad => Reader::start(chanter_teleop::Gamepad::open, inputs),
             #[cfg(not(feature = "gamepad"))]
             TeleopDevice::Gamepad => Err(DeviceError::Unavailable(
-                "this Chanter was built without gamepads. Install libudev-dev, and build it with --features gamepad"
-                    .into(),
+                "this Chanter was built without gamepads. Install the release wheel, or see docs/install.md".into(),
             )),
             TeleopDevice::Piper(address) => {
                 let leader = PiperLeader::new(rig::open_bus(&address)?);

@@ -100,9 +100,8 @@ pub fn record(station: &Station, options: &TeleopOptions) -> Result<(TeleopRepor
     let input = TeleopInput::open(station, setup, true)?;
 
     let stem = launch.path.file_stem().unwrap_or_default().display();
-    let folder = RunFolder::continuing(
-        options.out.map_or_else(|| format!("runs/{stem}-{}", trial.task_name).into(), PathBuf::from),
-    );
+    let usual_folder = launch.results_folder().join(format!("{stem}-{}", trial.task_name));
+    let folder = RunFolder::continuing(options.out.map_or(usual_folder, PathBuf::from));
     folder.make()?;
     let collection = Collection::open(folder.path())?;
     for repair in &collection.repairs {

@@ -65,7 +65,7 @@ pub struct Report {
 
 fn outcome(entry: &Entry, is_paired: bool) -> Outcome<'_> {
     let Entry { task, condition, policy, layout, success, .. } = entry;
-    Outcome { task, condition, policy, layout: Some(*layout).filter(|_| is_paired), success: *success }
+    Outcome { task, condition, policy, layout: is_paired.then_some(*layout), success: *success }
 }
 
 impl Report {

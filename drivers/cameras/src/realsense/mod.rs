@@ -64,7 +64,7 @@ impl RealSense {
         match serials.iter().position(|found| found == serial) {
             Some(index) => Ok(devices.swap_remove(index)),
             None if serials.is_empty() => {
-                Err("no RealSense is connected. Check its cable with `lsusb -d 8086:`, and that librealsense's udev rules are installed".into())
+                Err("no RealSense is connected. Check its cable with `lsusb -d 8086:`, and install the udev rule from `chanter deploy`".into())
             }
             None => Err(format!("no RealSense has the serial {serial}. Set source to one of: realsense:{}", serials.join(", realsense:"))),
         }

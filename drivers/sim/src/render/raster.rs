@@ -47,8 +47,8 @@ impl Raster {
         for (from, to) in sides(&self.outline) {
             let (upper, lower) = if from.y < to.y { (from, to) } else { (to, from) };
             let slope = (lower.x - upper.x) / (lower.y - upper.y);
-            for row in row_at(upper)..row_at(lower) {
-                let (x, edges) = ((upper.x + slope * (row as f64 - upper.y)) as f32, &mut self.edges[row]);
+            for (row, edges) in self.edges.iter_mut().enumerate().take(row_at(lower)).skip(row_at(upper)) {
+                let x = (upper.x + slope * (row as f64 - upper.y)) as f32;
                 *edges = (edges.0.min(x), edges.1.max(x));
             }
         }

@@ -9,7 +9,7 @@ mod node;
 mod operators;
 
 use std::ops::RangeInclusive;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use ort::operator::{
     BoxedKernel, ComputeContext, KernelContext, Operator, OperatorDomain, OperatorInput, OperatorOutput,
@@ -28,7 +28,7 @@ const VERSION: u32 = 1;
 const SOURCE: &str = include_str!("kernels.cu");
 
 /// The operators for a bundle in this precision. Their kernels are compiled once for the process.
-pub(super) fn operators(precision: Precision) -> Result<Arc<OperatorDomain>> {
+pub(super) fn operators(precision: Precision) -> Result<OperatorDomain> {
     static MODULES: [OnceLock<Result<Module, String>>; 2] = [const { OnceLock::new() }; 2];
     let (element, defines): (_, &[&str]) = match precision {
         Precision::F32 => (TensorElementType::Float32, &[]),
@@ -42,7 +42,7 @@ pub(super) fn operators(precision: Precision) -> Result<Arc<OperatorDomain>> {
     for definition in &OPERATORS {
         domain = domain.add(Registered { definition, element, kernel: module.kernel(definition.kernel)? })?;
     }
-    Ok(Arc::new(domain))
+    Ok(domain)
 }
 
 #[derive(Clone, Copy)]
