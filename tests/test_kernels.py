@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from chanter_models.bundle import BundleWriter, Graph, write_bundle
 from chanter_models.cofactvla.onnx_ops import Branches, OnnxNetwork
-from chanter_models.cofactvla.torch_ops import TorchNetwork
+from chanter_models.cofactvla.torch_ops import TorchNetwork, rope_frequencies
 from chanter_models.fused import attend, steer
 from chanter_models.onnx_graph import PRECISIONS
 from chanter_models.preprocessing import camera_entries
@@ -85,22 +85,22 @@ def write_vla_bundle(precision, in_pytorch, in_onnx):
         bundle.add_check("features", {"image": image, "mean_patch": expected})
 
 
-def write_expert(precision, counted_keys):
-    """PyTorch lets the two branches see 9 and 6 keys of their prefix."""
+def write_expert(precision, span, counted_keys):
+    """PyTorch lets the first branch see all its prefix, and the second only 6 keys."""
     torch.manual_seed(0)
-    caches, modulations = torch.randn(2, 2, 2, 9, 32), 1 + torch.randn(15, 264) / 2
-    positions = torch.tensor([[9.0], [6.0]]) + torch.arange(5)
+    caches, modulations = torch.randn(2, 2, 2, span, 32), 1 + torch.randn(15, 264) / 2
+    positions = torch.tensor([[span], [6.0]]) + torch.arange(5)
 
     def in_pytorch(network, rows):
         own = torch.zeros(2, 5)
-        mask = network.mask(own, own, (torch.arange(9) >= positions[:, :1]).float())
+        mask = network.mask(own, own, (torch.arange(span) >= positions[:, :1]).float())
         return network.velocity(rows, caches, modulations, network.rope(positions), mask)
 
     def in_onnx(network, rows):
         def stored(tensor):
             return replace(network.constant(tensor.to(network.precision)), width=tensor.shape[-1])
 
-        angles = positions[..., None] / 10_000 ** (torch.arange(0, 32, 2) / 32)
+        angles = positions[..., None] * rope_frequencies(32)
         rope = stored(angles.cos()), stored(angles.sin())
         scope = Branches(network.constant(torch.tensor(counted_keys)))
         by_layer = [tuple(map(stored, cache)) for cache in caches]
@@ -109,14 +109,16 @@ def write_expert(precision, counted_keys):
     write_vla_bundle(precision, in_pytorch, in_onnx)
 
 
-def test_the_expert_over_a_padded_prefix(precision):
-    write_expert(precision, [5 + 9, 5 + 6])
+# The longer has more keys than one block has room for.
+@pytest.mark.parametrize("span", [9, 4200])
+def test_the_expert_over_a_padded_prefix(precision, span):
+    write_expert(precision, span, [5 + span, 5 + 6])
     expected = {"chanter_norm", "chanter_join_keys", "chanter_shares", "chanter_activation"}
     assert kernels_that_pass_the_check(precision) == expected
 
 
 def test_the_expert_is_refused_if_it_attends_to_the_padding(precision):
-    write_expert(precision, [5 + 9, 5 + 9])
+    write_expert(precision, 9, [5 + 9, 5 + 9])
     command, env = infer(precision)
     assert "differs from PyTorch's" in chanter(*command, env=env, status=1).stderr
 

@@ -82,11 +82,16 @@ def test_a_study_has_the_operators_prompts_and_never_becomes_the_real_one(start,
 
 @pytest.mark.parametrize("device", ["shared_bus", "piper:can7", "dynamixel:absent"])
 def test_the_keyboard_takes_the_place_of_a_leader_that_cannot_steer_the_emulator(start, device):
-    launch = write_rig(f'[teleop]\ndevice = "{device}"\nepisode_seconds = 1\nreset_seconds = 0\n')
-    terminal = Terminal(start, "teleop", launch, "--rehearse", "--episodes", 1, "--yes", "--json", *sets(QUICK))
+    launch = write_rig(f'[teleop]\ndevice = "{device}"\nepisode_seconds = 1\n')
+    terminal = Terminal(start, "teleop", launch, "--rehearse", "--yes", "--json", *sets(QUICK))
     terminal.expect(f'The keyboard takes the place of teleop.device "{device}"')
-    assert terminal.result()["out"] == "rehearsals/lab-reach"
-    assert [episode["complete"] for episode in result("episodes", "list", "rehearsals/lab-reach")["episodes"]] == [True]
+    terminal.expect("RECORDING")
+    terminal.type("u")
+    terminal.expect("then n")
+    terminal.type("q")
+    [recorded] = terminal.result()["recorded"]
+    poses = [state["joints"] for state in Episode(recorded).states]
+    assert recorded.startswith("rehearsals/lab-reach/") and np.ptp(poses, axis=0).max() > 0.005
 
 
 @pytest.mark.all

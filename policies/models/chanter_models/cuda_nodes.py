@@ -1,6 +1,9 @@
 """A graph's nodes for CUDA: the same arithmetic, with runs of small steps joined into Chanter's own operators.
 
 `policies/src/engine/kernels/operators.rs` says what each of those computes. Whatever fits none of them stays as it is.
+
+The joins take operators as this package writes them: `Gather` along the first axis, `RotaryEmbedding` by halves and with
+one table for the queries and the keys, and an `Attention` with one head of keys that also has their counts.
 """
 
 from collections.abc import Sequence
@@ -193,7 +196,10 @@ class Joiner:
 
 
 def for_cuda(nodes: Sequence[NodeProto], model: ModelProto, precision: int) -> list[NodeProto]:
-    """`model` has the graph's inputs, outputs and weights, and `precision` is the type in which its layers compute."""
+    """`model` has the graph's inputs, outputs and weights, and `precision` is the type in which its layers compute.
+
+    If nothing can be joined, the nodes come back as they are.
+    """
     joiner, kept = Joiner(nodes, model, precision), list[NodeProto]()
     # From the end, so that a run is found by its last node, and its other nodes are kept only if they are still read.
     wanted = {output.name for output in model.graph.output}

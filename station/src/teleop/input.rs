@@ -46,7 +46,7 @@ impl TeleopInput {
             TeleopDevice::Gamepad => Reader::start(chanter_teleop::Gamepad::open, inputs),
             #[cfg(not(feature = "gamepad"))]
             TeleopDevice::Gamepad => Err(DeviceError::Unavailable(
-                "this Chanter was built without gamepads. Install the release wheel, or see docs/install.md".into(),
+                "this Chanter was built without gamepads. Install the release wheel, or build it with --features gamepad".into(),
             )),
             TeleopDevice::Piper(address) => {
                 let leader = PiperLeader::new(rig::open_bus(&address)?);

@@ -9,6 +9,7 @@ use ort::{Error, Result};
 use crate::engine::library::cause;
 
 const NVRTC: &str = "libnvrtc.so.13";
+const ADVICE: &str = "run `chanter setup --gpu`, or with ORT_DYLIB_PATH put it on LD_LIBRARY_PATH";
 
 type Program = *mut c_void;
 type Texts = *const *const c_char;
@@ -21,7 +22,7 @@ type Fetch = unsafe extern "C" fn(Program, *mut u8) -> c_int;
 /// Gives machine code for a compute capability such as 90. PTX would need a driver as new as NVRTC.
 pub fn compile(source: &str, defines: &[&str], capability: u32) -> Result<Vec<u8>> {
     let compiled = run_nvrtc(source, defines, capability)
-        .map_err(|error| Error::new(format!("the kernels need NVRTC ({}); run `chanter setup --gpu`", cause(error))))?;
+        .map_err(|error| Error::new(format!("the kernels need NVRTC ({}); {ADVICE}", cause(error))))?;
     compiled.map_err(|log| Error::new(format!("NVRTC could not compile the kernels for sm_{capability}: {log}")))
 }
 

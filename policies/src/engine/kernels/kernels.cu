@@ -2,7 +2,7 @@
 //
 // NVRTC compiles this at load, with BF16 defined for a bf16 bundle. The arithmetic is always f32. `operators.rs`
 // checks the sizes: every width is a whole number of packs, and a kernel with a block for each row has a thread for
-// each of the row's packs, in whole warps.
+// each of the row's packs, in whole warps and up to 512.
 
 #ifdef BF16
 typedef unsigned short Number;
@@ -236,16 +236,25 @@ extern "C" __global__ void chanter_join_keys(Numbers queries, Numbers keys, Numb
 
 extern "C" __global__ void chanter_shares(Rows<float> scores, Rows<long long> key_counts, Numbers result, int queries) {
     begin();
-    unsigned row = blockIdx.x, column = threadIdx.x * PACK;
+    // A row may be wider than its block.
+    unsigned row = blockIdx.x, first = threadIdx.x * PACK, step = blockDim.x * PACK;
     unsigned keys = min((unsigned)key_counts.data[row / queries], scores.width);
-    Pack value = load(scores, row, column);
     float largest = LOWEST, total = 0;
-    EACH(i) if (column + i < keys) largest = fmaxf(largest, value.at[i]);
+    for (unsigned column = first; column < keys; column += step) {
+        Pack value = load(scores, row, column);
+        EACH(i) if (column + i < keys) largest = fmaxf(largest, value.at[i]);
+    }
     largest = over_block(largest, Largest());
-    EACH(i) total += value.at[i] = column + i < keys ? __expf(value.at[i] - largest) : 0;
+    for (unsigned column = first; column < keys; column += step) {
+        Pack value = load(scores, row, column);
+        EACH(i) if (column + i < keys) total += __expf(value.at[i] - largest);
+    }
     float factor = 1 / over_block(total, Sum());
-    EACH(i) value.at[i] *= factor;
-    store(result, row, column, value);
+    for (unsigned column = first; column < result.width; column += step) {
+        Pack value = load(scores, row, column);
+        EACH(i) value.at[i] = column + i < keys ? __expf(value.at[i] - largest) * factor : 0;
+        store(result, row, column, value);
+    }
 }
 
 extern "C" __global__ void chanter_window_attention(Numbers queries, Numbers keys, Numbers values, Numbers result,
@@ -260,10 +269,10 @@ extern "C" __global__ void chanter_window_attention(Numbers queries, Numbers key
         EACH(i) product += query.at[i] * key.at[i];
         float score = scale * over_lanes(product, head_width / PACK, Sum());
         // The sums so far are relative to the largest score so far.
-        float kept = __expf(fminf(largest - score, 0)), share = __expf(fminf(score - largest, 0));
+        float next = fmaxf(largest, score), kept = __expf(largest - next), share = __expf(score - next);
         EACH(i) mixed.at[i] = mixed.at[i] * kept + value.at[i] * share;
         total = total * kept + share;
-        largest = fmaxf(largest, score);
+        largest = next;
     }
     EACH(i) mixed.at[i] /= total;
     store(result, row, column, mixed);

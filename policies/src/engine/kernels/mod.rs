@@ -25,6 +25,7 @@ use operators::{Definition, OPERATORS, Slot};
 const DOMAIN: &str = "chanter";
 /// Stored bundles name it, so an operator whose meaning changes needs another.
 const VERSION: u32 = 1;
+const LEAST_CAPABILITY_FOR_BF16: u32 = 80;
 const SOURCE: &str = include_str!("kernels.cu");
 
 /// The operators for a bundle in this precision. Their kernels are compiled once for the process.
@@ -34,8 +35,13 @@ pub(super) fn operators(precision: Precision) -> Result<OperatorDomain> {
         Precision::F32 => (TensorElementType::Float32, &[]),
         Precision::Bf16 => (TensorElementType::Bfloat16, &["-DBF16"]),
     };
-    let load = || Module::load(|capability| compile::compile(SOURCE, defines, capability));
-    let module = MODULES[precision as usize].get_or_init(|| load().map_err(|error| error.to_string()));
+    let compile = |capability| {
+        if precision == Precision::Bf16 && capability < LEAST_CAPABILITY_FOR_BF16 {
+            return Err(Error::new("bf16 needs a GPU of compute capability 8.0 or later; export with --precision f32"));
+        }
+        compile::compile(SOURCE, defines, capability)
+    };
+    let module = MODULES[precision as usize].get_or_init(|| Module::load(compile).map_err(|error| error.to_string()));
     let module = module.as_ref().map_err(Error::new)?;
 
     let mut domain = OperatorDomain::new(DOMAIN)?;

@@ -12,8 +12,8 @@ use crate::engine::cuda::{Argument, Kernel};
 /// The numbers that one thread works on.
 pub const PACK: u32 = 8;
 const WARP: u32 = 32;
-/// The widest row that one block takes. `cuda_nodes.py` leaves wider ones to ONNX Runtime.
-const MAX_BLOCK_WIDTH: u32 = 512 * PACK;
+/// Only `Shares` takes a row of more packs than this. `cuda_nodes.py` leaves any others to ONNX Runtime.
+const MAX_ROW_THREADS: u32 = 512;
 const THREADS: u32 = 256;
 
 /// Those of all the operators. One that a node leaves out is zero.
@@ -139,8 +139,7 @@ impl Node<'_> {
     /// # Safety
     /// The arguments must be those of the kernel in `kernels.cu`.
     pub unsafe fn launch_by_row(&self, result: &View, arguments: &[&dyn Argument]) -> Result<()> {
-        require(result.width() <= MAX_BLOCK_WIDTH, "a row is too wide for one block")?;
-        let threads = (result.width() / PACK).next_multiple_of(WARP);
+        let threads = (result.width() / PACK).next_multiple_of(WARP).min(MAX_ROW_THREADS);
         // SAFETY: the caller vouches for the arguments.
         unsafe { self.kernel.launch(self.stream()?, result.count(), threads, arguments) }
     }

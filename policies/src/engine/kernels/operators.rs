@@ -1,7 +1,7 @@
 //! What each operator computes, and the sizes of its results.
 //!
 //! A kernel keeps within each tensor's rows and columns whatever their sizes, so only what it divides by or indexes
-//! directly is checked here. Sizes that merely disagree give wrong numbers, which the check at load refuses.
+//! directly is checked here. Sizes that merely disagree give wrong numbers, for the check at load to find.
 
 use std::ffi::CStr;
 
@@ -110,7 +110,7 @@ fn activation(node: &Node) -> Result<()> {
     unsafe { node.launch_by_pack(&[result], &[x, bias, factor, result, &node.attributes.gelu]) }
 }
 
-/// The rows of `x` at `indices`, after the rotary embedding if there is one.
+/// The rows of `x` at `indices`, after the rotary embedding if there is one. An index past the end wraps.
 fn pick_rows(node: &Node) -> Result<()> {
     let [x, indices, cosines, sines] = &node.inputs()?;
     let result = &node.output(0, &[&indices.shape[..], &[x.width().into()]].concat())?;
