@@ -2,8 +2,8 @@
 
 `policies/src/engine/kernels/operators.rs` says what each of those computes. Whatever fits none of them stays as it is.
 
-The joins take operators as this package writes them: `Gather` along the first axis, `RotaryEmbedding` by halves and with
-one table for the queries and the keys, and an `Attention` with one head of keys that also has their counts.
+The joins take operators as this package writes them: `Gather` along the first axis, `RotaryEmbedding` by halves and
+with one table for the queries and the keys, and an `Attention` with one head of keys that also has their counts.
 """
 
 from collections.abc import Sequence
