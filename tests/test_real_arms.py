@@ -3,7 +3,9 @@
 import json
 import math
 import multiprocessing
+import select
 import struct
+import time
 from pathlib import Path
 
 import numpy as np
@@ -165,6 +167,18 @@ def test_a_leader_that_is_bumped_during_a_run_is_remembered_after_it_has_come_to
     assert "unplug the leader" in chanter("arm", "park", "--yes", *wiretap.bus, status=1).stderr
     assert "MUST STAY UNPLUGGED" in chanter("arm", "reset", "--yes", "--supported", *wiretap.bus).stdout
     assert result("arm", "status", *wiretap.bus)["problem"] is None
+
+
+def test_a_leader_that_is_bumped_while_the_question_waits_is_heard(wiretap, start):
+    terminal = Terminal(start, "run", "expert.toml", *wiretap.bus)
+    terminal.expect("[y/N]")
+    # Feedback that nobody reads would fill the port by then, and a bus drops what does not fit.
+    time.sleep(3)
+    assert select.select([], [wiretap.host], [], 1)[1]
+    wiretap.interject(HIGH_FOLLOW)
+    terminal.type("y\n")
+    terminal.expect("something else is commanding")
+    wiretap.assert_only_queries_were_sent()
 
 
 def test_a_launch_file_with_a_shared_bus_is_reason_to_ask_even_without_a_record(wiretap, start):

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from harness import Episode, chanter, ledger, result, sets, wait_for
+from harness import ROOT, Episode, chanter, ledger, result, sets, wait_for
 from wiretap import Terminal
 
 START = [0.1, 1.2, -1.0, 0, 1.0, 0, 0.06]
@@ -104,4 +104,12 @@ def test_a_calibration_is_rehearsed_and_one_of_real_cameras_is_left_out():
 
     made.write_text(made.read_text().replace('"sim"', '"realsense:000000000002"'))
     done = chanter(*doctor)
-    assert "The calibration is left out" in done.stderr and " calibration " not in done.stdout
+    assert "The calibration only places" in done.stderr and " calibration " not in done.stdout
+    assert "are simulated" in chanter("calibrate", "piper.toml", "--from", made.parent, status=2).stderr
+
+
+def test_a_study_with_markers_is_rehearsed_with_the_real_cameras_calibration():
+    made = Path(result("calibrate", ROOT / "launch/calibration.toml", "--poses", 8, *sets())["calibration"])
+    made.write_text(made.read_text().replace('"sim"', '"realsense:000000000001"'))
+    launch = write_rig(f'objects = ["apple"]\narea = [0.2, -0.1, 0.35, 0.1]\n{POLICY}')
+    assert result("trials", launch, "--rehearse", "--dry-run", *sets({"calibration": made}))["planned"] == 25

@@ -23,6 +23,9 @@ pub struct Context {
     pub arm: Option<ArmKind>,
     pub limits: Option<Limits>,
     pub gripper_range: Option<f64>,
+    /// How much higher than the limits say the guard took the table to be, for the calibration's joint offsets, m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table_allowance: Option<f64>,
     pub firmware: Option<String>,
     /// For each camera, what it says of itself; null if it is simulated.
     pub devices: IndexMap<String, Value>,

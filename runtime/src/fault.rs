@@ -22,7 +22,7 @@ pub enum Fault {
 
     #[error(
         "something else is commanding the arm (CAN ID {id:#05X}), so Chanter sends nothing. \
-         Stop the other program or unplug the leader arm."
+         Stop the other program. If it is a leader arm, fold the follower with it, unplug the leader, and run `chanter arm reset`."
     )]
     OtherSender { id: u16 },
 

@@ -116,11 +116,14 @@ fn print_calibration(launch: &Launch, result: CalibrationResult, output: Output)
         }
     }
     let line = format!("calibration = {}", json!(as_seen_from(&launch.path, &result.calibration)?));
-    let purpose = if result.refusal.is_some() { "To keep the arm from running as it is" } else { "To use it" };
+    let purpose = match result.refusal {
+        Some(_) => "Nothing stops the arm from moving with this slip until the launch file names this calibration. So",
+        None => "To use it,",
+    };
     let next_step = if launch.is_rehearsal() {
         format!("To rehearse a check of it, add --check --set calibration={}", result.calibration.display())
     } else {
-        format!("{purpose}, put this at the top of {}:\n{line}", launch.path.display())
+        format!("{purpose} put this at the top of {}:\n{line}", launch.path.display())
     };
     output.print(&result, text + &next_step)?;
     result.refusal.map_or(Ok(()), |refusal| Err(refusal.into()))

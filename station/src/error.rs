@@ -83,7 +83,10 @@ pub enum Error {
     },
 
     /// A planned move would leave the limits, so it was not begun.
-    #[error("on the way to {destination} {obstacle}, so the arm stays where it is. Check [limits]")]
+    #[error(
+        "on the way to {destination} {obstacle}, so the arm stays where it is. Check [limits]. If the arm has fallen or \
+         its wrist has drooped, fold it by hand; if its motors are on, first support it and run `chanter arm reset`"
+    )]
     Path {
         /// Where it was to go, in words.
         destination: String,

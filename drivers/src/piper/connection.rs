@@ -38,6 +38,11 @@ impl Connection {
         Ok(())
     }
 
+    /// Takes in the frames that have come. A fault of the bus is left for the next check to find.
+    pub fn hear(&mut self, clock: &dyn Clock) {
+        self.poll(clock.now(), drop).ok();
+    }
+
     /// Nothing leaves while another node is commanding the arm.
     pub(super) fn send<const N: usize>(&mut self, requests: [Request; N]) -> Result<(), Fault> {
         self.monitor.check_alone()?;

@@ -127,7 +127,7 @@ pub fn commission(
         let lift = if preflight.pose.is_folded() { ", and it rises about 20 degrees from its rest" } else { "" };
         let step = format!(
             "The arm says that it is at {}. Keep your hand near its power switch.\n1/4: its motors go on{lift}.",
-            in_degrees(&preflight.pose)
+            in_degrees(&preflight.measured)
         );
         Ok(Intent { start: None, question: question(&step) })
     })?;

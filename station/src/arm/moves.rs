@@ -30,7 +30,7 @@ pub fn park(station: &Station, knows_table: bool) -> Result<bool> {
         let question = format!(
             "The arm says that it is at {}.\nIt will fold slowly, and then its motors will go off.{table}\n\
              Is that pose right, its way clear, and its gripper empty (`chanter arm open`)?",
-            in_degrees(&preflight.pose)
+            in_degrees(&preflight.measured)
         );
         Ok(Intent { start: None, question })
     })?;

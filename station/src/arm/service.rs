@@ -76,13 +76,15 @@ pub fn reset(station: &Station, is_supported: bool) -> Result<Reset> {
     let rig = Rig::open(station.launch, None, Pace::Virtual, &station.stop);
     let mut connection = rig.listen()?;
     let is_folded = connection.health(rig.clock())?.measured.is_folded();
-    if !is_folded && !station.must_confirm() && !is_supported {
-        return Err(Error::input(
-            "the arm is not folded, and a reset would drop it. Park it first; or hold it up and pass --yes --supported",
-        ));
-    }
     let leader_record = rig.leader_record();
     let had_leader = leader_record.problem().is_some();
+    if !is_folded && !station.must_confirm() && !is_supported {
+        // Parking is refused until the reset.
+        let fold = if had_leader { "Fold it with the leader" } else { "Park it first" };
+        return Err(Error::input(format!(
+            "the arm is not folded, and a reset would drop it. {fold}; or hold it up and pass --yes --supported"
+        )));
+    }
     if had_leader {
         station.confirm(
             "A leader arm has been on this bus, and Chanter cannot hear one at rest. Is its cable unplugged?",

@@ -88,6 +88,13 @@ pub fn calibrate(station: &Station, options: &CalibrationOptions) -> Result<Cali
 pub fn solve_again(launch: &Launch, earlier: &Path, options: &CalibrationOptions) -> Result<CalibrationResult> {
     let folder = options.folder(launch)?;
     let mut views = Views::load(earlier)?;
+    if !launch.sees_simulation() && views.cameras.values().any(|camera| camera.source == "sim") {
+        return Err(Error::input(format!(
+            "the views in {} are simulated, and {} has real cameras. Name the folder of a real calibration",
+            earlier.display(),
+            launch.path.display()
+        )));
+    }
     index_of("camera", options.camera, &views.cameras)?;
     views.cameras.retain(|name, _| options.camera.is_none_or(|chosen| chosen == name));
     solve::solve_all(launch, &views, None, &folder)

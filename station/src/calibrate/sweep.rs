@@ -49,7 +49,7 @@ pub(super) fn open<'a>(
         };
         let question = format!(
             "The arm says that it is at {}.\n{board}. The arm will sweep above the table; any key stops it.\nIs all else cleared away?",
-            in_degrees(&preflight.pose)
+            in_degrees(&preflight.measured)
         );
         Ok(Intent { start: None, question })
     })?;

@@ -40,7 +40,8 @@ pub(super) fn check(checks: &mut Checks, rig: &Rig, cameras: &[OpenCamera], out:
     let per_tick = (per_camera.sum::<f64>() + BYTES_PER_TICK) * f64::from(launch.recording);
     let ticks = launch.tasks.values().map(|task| task.ticks as f64).sum::<f64>()
         * (launch.plan.count() / launch.plan.tasks.max(1)) as f64;
-    let study = per_tick * ticks / 1e9;
+    // The sum of no tasks is -0.
+    let study = per_tick * ticks.abs() / 1e9;
     let hour = per_tick * f64::from(TICK_HZ) * 3600.0 / 1e9;
     let room = free_gigabytes(out).map_err(|error| {
         format!("cannot record under {}: {error}. Give --out a folder that you can write", out.display())

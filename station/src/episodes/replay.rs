@@ -53,7 +53,7 @@ impl Replay {
     /// The arm and the limits that a simulated episode was recorded with.
     pub fn recorded_launch(&self, overrides: &[String]) -> Result<Launch> {
         if !self.was_simulated() {
-            return Err(self.refuse("it was recorded on a real arm. Name the launch file of the arm to play it on"));
+            return Err(self.refuse("it was not recorded in simulation. Name the launch file of the arm to play it on, or add --set arm.bus=sim to that"));
         }
         Ok(Launch::read_recorded_arm(&self.info, overrides)?)
     }

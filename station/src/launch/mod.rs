@@ -70,6 +70,8 @@ pub struct Launch {
     pub(crate) limits: Limits,
     pub(crate) cameras: IndexMap<String, CameraSetup>,
     pub(crate) calibration: Option<StoredCalibration>,
+    /// In a rehearsal, the real cameras' calibration, which the simulated ones do not fit.
+    pub(crate) real_calibration: Option<StoredCalibration>,
     pub(crate) board: Board,
     /// The zenoh endpoint, unless the network is off.
     pub(crate) listen: Option<String>,
@@ -154,6 +156,7 @@ impl Launch {
             overrides: source.overrides().map(String::from).collect(),
             name: root.name("name")?.unwrap_or("station").into(),
             calibration: calibration::stored(&root)?,
+            real_calibration: None,
             board: calibration::board(&root)?,
             listen: listen(&root)?,
             recording: recording.flag("enabled")?.unwrap_or(true),

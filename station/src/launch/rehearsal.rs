@@ -8,7 +8,7 @@ use std::path::Path;
 use chanter_cameras::Settings;
 use chanter_sim::CameraSpec;
 
-use super::{BusAddress, CameraSource, Launch, TeleopDevice};
+use super::{BusAddress, CameraSource, Launch, StoredCalibration, TeleopDevice};
 
 impl Launch {
     /// Makes this a rehearsal, which opens no arm and no camera. Call it after [`Self::ask_servers`].
@@ -19,7 +19,7 @@ impl Launch {
         let differences = [
             self.emulate_arm(),
             self.simulate_cameras(),
-            self.leave_out_calibration(),
+            self.set_calibration_aside(),
             self.replace_absent_leader(),
             self.name_missing_goals(),
         ];
@@ -47,9 +47,11 @@ impl Launch {
     }
 
     /// One that an earlier rehearsal made is kept.
-    fn leave_out_calibration(&mut self) -> Option<String> {
-        self.calibration.take_if(|stored| stored.calibration.cameras.values().any(|camera| camera.source != "sim"))?;
-        Some("The calibration is left out, since it is of the real cameras.".into())
+    fn set_calibration_aside(&mut self) -> Option<String> {
+        let is_real =
+            |stored: &mut StoredCalibration| stored.calibration.cameras.values().any(|camera| camera.source != "sim");
+        self.real_calibration = Some(self.calibration.take_if(is_real)?);
+        Some("The calibration only places the layouts' markers, since it is of the real cameras.".into())
     }
 
     /// A device that is plugged in still steers, since Chanter never drives a leader.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use chanter_runtime::{Frame, Stop, TICK_PERIOD, TickRecord};
 
 use super::Session;
+use super::listening::listen_while;
 use crate::operator::Prompt;
 use crate::{Error, Publishers, Result, Station};
 
@@ -83,7 +84,7 @@ impl Session<'_> {
     /// Waits for a line of text, whatever the flags.
     pub(crate) fn ask(&mut self, question: &str) -> Result<String> {
         self.stop_keys = None;
-        let answer = self.station.operator.ask(question, &self.station.stop)?;
+        let answer = self.wait_for_operator(|station| station.operator.ask(question, &station.stop))?;
         self.go_on_after_answer();
         Ok(answer)
     }
@@ -94,9 +95,13 @@ impl Session<'_> {
             return Ok(());
         }
         self.stop_keys = None;
-        self.station.confirm(question)?;
+        self.wait_for_operator(|station| station.confirm(question))?;
         self.go_on_after_answer();
         Ok(())
+    }
+
+    fn wait_for_operator<T>(&mut self, ask: impl FnOnce(&Station) -> T) -> T {
+        listen_while(&self.rig, |clock| drop(self.controller.measure(clock)), || ask(self.station))
     }
 
     /// An operator who has just answered knows what the arm is about to do, however long the question stood.

@@ -8,6 +8,8 @@ use crate::launch::TeleopDevice;
 
 /// Every folded arm rests a little outside its limits, and less than this is not worth a word, rad.
 const NOTICEABLE: f64 = 0.05;
+/// Half of the guard's own margin over the table, m.
+const NOTICEABLE_HEIGHT: f64 = 0.002;
 
 /// Each is one or more sentences. `held` is the pose that enabling will hold.
 pub(super) fn before_enabling(launch: &Launch, health: &Health, held: &JointState) -> Vec<String> {
@@ -16,6 +18,17 @@ pub(super) fn before_enabling(launch: &Launch, health: &Health, held: &JointStat
     });
     let leader = shared_bus(launch).map(String::from);
     leader.into_iter().chain(gripper).chain(outside_limits(&health.measured, held)).collect()
+}
+
+/// `allowance` is how much higher than `limits.table_height` the guard takes the table to be, m.
+pub(super) fn raised_table(allowance: f64) -> Option<String> {
+    (allowance >= NOTICEABLE_HEIGHT).then(|| {
+        format!(
+            "The calibration found the joints' zeros slightly off, so the guard keeps the tool {:.0} mm further from the \
+             table, where it may not reach low objects. To get that back, reset the arm and calibrate again.",
+            1000.0 * allowance
+        )
+    })
 }
 
 /// The leader may have been used without Chanter, which then has no record of it.

@@ -8,6 +8,7 @@ mod asking;
 pub(crate) mod cautions;
 mod confirmation;
 mod keys;
+mod listening;
 mod motion;
 mod moves;
 mod open;

@@ -7,9 +7,10 @@ use std::thread;
 
 use chanter_drivers::piper::{Health, Piper};
 use chanter_episodes::Header;
-use chanter_runtime::{Controller, Envelope, Guard, JointState, priority};
+use chanter_runtime::{Controller, Envelope, Guard, JointState, MonotonicClock, priority};
 use chanter_sim::Scene;
 
+use super::listening::listen_while;
 use super::{Confirmation, PauseDetector, Session, cautions, header, plan};
 use crate::calibrate::zeros;
 use crate::policy::{PolicyPool, PolicyWrapper, ThreadedPool};
@@ -82,6 +83,8 @@ pub struct Preflight<'a, 'b> {
     pub envelope: &'b Envelope,
     /// The pose that the arm will hold.
     pub pose: JointState,
+    /// The pose that it reports, which may be outside its limits.
+    pub measured: JointState,
     pub(crate) rig: &'b Rig<'a>,
     pub(crate) header: &'b Header,
 }
@@ -105,7 +108,7 @@ impl Preflight<'_, '_> {
             "The arm on {} says that it is at {}.\nIt will {}{action} at up to {:.0} degrees a second.\n\
              Is that pose right, and the workspace clear?",
             launch.arm.bus,
-            in_degrees(&self.pose),
+            in_degrees(&self.measured),
             first.unwrap_or_default(),
             launch.limits.speed.to_degrees(),
         );
@@ -164,12 +167,17 @@ impl<'a> Session<'a> {
         let (health, pose) = check_pose(&rig, &mut arm, &envelope)?;
         let mut header = header(station.launch, &cameras, rig.kind_of(&arm));
         header.context.firmware = Some(arm.identity().firmware.to_string());
-        let Intent { start, question } = intend(&Preflight { envelope: &envelope, pose, rig: &rig, header: &header })?;
+        let table_allowance = envelope.limits.table_height - station.launch.limits.table_height;
+        header.context.table_allowance = Some(table_allowance).filter(|allowance| *allowance > 0.0);
+        let preflight = Preflight { envelope: &envelope, pose, measured: health.measured, rig: &rig, header: &header };
+        let Intent { start, question } = intend(&preflight)?;
         if let Some(start) = start {
             plan(&envelope, pose, start, "the start")?;
         }
 
-        let cautions = cautions::before_enabling(station.launch, &health, &pose);
+        let mut cautions = cautions::before_enabling(station.launch, &health, &pose);
+        // A simulated study opens a session for each trial, and its report says how often the guard limited the arm.
+        cautions.extend(cautions::raised_table(table_allowance).filter(|_| rig.real_clock().is_some()));
         if matches!(confirmation, Confirmation::Question(_)) && !station.must_confirm() {
             for caution in &cautions {
                 tracing::warn!("{caution}");
@@ -184,7 +192,8 @@ impl<'a> Session<'a> {
         header.context.executor = Some(executor.into());
 
         // From here on nothing is logged, since a stuck terminal would put the first move off to a later moment.
-        let stop_keys = confirmation.obtain(station, publishers, &rig, &mut cameras, pose, question)?;
+        let obtain = || confirmation.obtain(station, publishers, &rig, &mut cameras, pose, question);
+        let stop_keys = listen_while(&rig, |clock| arm.connection().hear(clock), obtain)?;
         if let Some(pauses) = &pauses {
             confirmation.check_pauses(station, pauses)?;
         }
@@ -234,8 +243,13 @@ fn load_while(
             return thread::scope(|scope| {
                 let wanted = indices.clone();
                 let loading = scope.spawn(move || ThreadedPool::load(launch, wanted, wrapper));
-                let devices = open_devices(indices);
-                let pool = loading.join().expect("loading a policy does not panic")?;
+                let mut devices = open_devices(indices);
+                let listen = |clock: &MonotonicClock| {
+                    if let Ok(devices) = &mut devices {
+                        devices.arm.connection().hear(clock);
+                    }
+                };
+                let pool = listen_while(rig, listen, || loading.join()).expect("loading a policy does not panic")?;
                 Ok((Some(pool.into()), devices?))
             });
         }

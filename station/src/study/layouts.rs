@@ -51,7 +51,8 @@ pub fn places<'a>(setup: &TrialSetup<'a>) -> Result<Vec<(&'a String, [f64; 2])>,
 pub fn markers(setup: &TrialSetup) -> Result<Vec<Marker>, BadInput> {
     let launch = setup.launch;
     let places = places(setup)?;
-    let calibrated = launch.calibration.iter().flat_map(|stored| &stored.calibration.cameras);
+    let calibrated =
+        launch.calibration.iter().chain(&launch.real_calibration).flat_map(|stored| &stored.calibration.cameras);
     let fixed = Vec::from_iter(
         calibrated
             .filter(|(_, camera)| camera.mount == Mount::Base)

@@ -175,7 +175,7 @@ impl Fake {
             rs2_context_add_software_device(raw(context), device, null_mut());
             let is_streaming = streaming.clone();
             thread::spawn(move || {
-                for number in 1.. {
+                for number in 1..=c_int::MAX {
                     thread::sleep(Duration::from_millis(10));
                     if is_streaming.load(Ordering::Relaxed) {
                         feeds.iter().for_each(|feed| feed.send(number));

@@ -46,8 +46,11 @@ pub fn run(station: &Station, pending: PendingStudy, pace: Pace) -> Result<(Stud
         ..SessionOptions::for_episodes(pending.folder.clone(), &publishers)
     };
     let intend = |preflight: &Preflight| {
-        let question =
-            format!("The arm on {} says that it is at {}. Is that right?", launch.arm.bus, in_degrees(&preflight.pose));
+        let question = format!(
+            "The arm on {} says that it is at {}. Is that right?",
+            launch.arm.bus,
+            in_degrees(&preflight.measured)
+        );
         Ok(Intent { start: None, question })
     };
     let open_ledger = |policies: Option<&PolicyPool>| pending.open(launch, policies.expect("the policies are loaded"));
