@@ -28,11 +28,12 @@ impl ChunkQueue {
     /// Plays `chunk` from now on, and leaves it as it will be played.
     ///
     /// An arm that has stood still since the observation starts at the first row, and not some way into the motion.
-    /// A chunk whose rows are all past is too late even for that, unless the arm paused for it.
+    /// A chunk whose rows are all past is too late even for that, unless the arm paused for it or it was held back.
     pub fn take_up(&mut self, chunk: &mut ActionChunk, now: Time) {
         let ticks = now.since(self.start).div_duration_f64(TICK_PERIOD);
+        let was_held_back = self.opens > self.start && now.since(self.opens) < TICK_PERIOD;
         let waited = match self.pacing {
-            Pacing::ReplanTicks(_) => self.chunk.is_none() && ticks < chunk.end() as f64,
+            Pacing::ReplanTicks(_) => self.chunk.is_none() && (was_held_back || ticks < chunk.end() as f64),
             Pacing::PauseAfter(rows) => {
                 chunk.rows.truncate(rows);
                 true

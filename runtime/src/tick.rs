@@ -189,7 +189,9 @@ impl<'a> Tick<'a> {
         let (answer, landed) = self.report.answer.as_ref()?;
         let asked = self.awaited.take_if(|asked| *asked == answer.chunk.observed)?;
         if let Pacing::ReplanTicks(_) = self.motion.pacing {
-            self.delay_ticks = landed.since(self.due(asked)).div_duration_f64(TICK_PERIOD) as usize;
+            let was_held_back = asked < self.motion.start.first_move;
+            let delay = if was_held_back { answer.took.max(self.motion.delay) } else { landed.since(self.due(asked)) };
+            self.delay_ticks = delay.div_duration_f64(TICK_PERIOD) as usize;
         }
         Some(Landed { chunk: answer.chunk.clone(), diagnostics: self.links.diagnostics.take(), took: answer.took })
     }
@@ -203,7 +205,9 @@ impl<'a> Tick<'a> {
 
     fn overdue_answer(&self, now: Time) -> Option<Fault> {
         let timeout = self.motion.timeout;
-        (now.since(self.due(self.awaited?)) > timeout).then_some(Fault::PolicyTimeout(timeout))
+        // No answer is taken before the first move, and that wait is not the policy's.
+        let since = self.awaited?.max(self.motion.start.first_move);
+        (now.since(self.due(since)) > timeout).then_some(Fault::PolicyTimeout(timeout))
     }
 
     fn committed(&self, tick: u64) -> Rows {

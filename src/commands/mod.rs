@@ -15,6 +15,7 @@ mod init;
 mod novelty;
 mod report;
 mod run;
+mod scores;
 mod serve;
 mod setup;
 mod stop;
@@ -39,8 +40,11 @@ pub enum Command {
     Run(run::Arguments),
     /// Run or resume a study: every policy on every task, condition and layout
     Trials(trials::Arguments),
-    /// Write up a study, or a CSV file of results
+    /// Write up one or more studies, or a CSV file of results
     Report(report::Arguments),
+    /// List, watch, correct or review a study's scores, without unblinding it
+    #[command(subcommand)]
+    Scores(scores::Command),
     /// Steer the arm by hand, and record episodes
     Teleop(teleop::Arguments),
     /// List, discard, replay or export recorded episodes
@@ -87,6 +91,7 @@ impl Command {
             Self::Run(arguments) => run::run(&arguments, output),
             Self::Trials(arguments) => trials::run(&arguments, output),
             Self::Report(arguments) => report::run(&arguments, output),
+            Self::Scores(command) => scores::run(&command, output),
             Self::Teleop(arguments) => teleop::run(&arguments, output),
             Self::Episodes(arguments) => episodes::run(&arguments, output),
             Self::Infer(arguments) => infer::run(&arguments, output),

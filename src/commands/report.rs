@@ -1,5 +1,6 @@
 //! `chanter report`
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -7,7 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use chanter_input::BadInput;
 use chanter_station::study::{read_history, title_of};
-use chanter_trials::{LEDGER_FILE, Report, is_standard, spreadsheet};
+use chanter_trials::spreadsheet::{self, ColumnName, SheetError};
+use chanter_trials::{LEDGER_FILE, Report, Source};
 use serde_json::json;
 
 use crate::output::{Output, table};
@@ -17,29 +19,35 @@ const MAX_CSV_BYTES: u64 = 100 << 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A study's folder, or a CSV file with the columns task, condition, policy, success and perhaps layout
-    #[arg(value_name = "DIR_OR_CSV")]
-    source: PathBuf,
+    /// A study's folder, several to be joined, or a CSV file with the columns policy and success
+    #[arg(value_name = "DIR_OR_CSV", required = true)]
+    sources: Vec<PathBuf>,
 
-    /// Where to write; an earlier report there is replaced [default: DIR/report, or <CSV>-report]
+    /// Where to write; an earlier report there is replaced [default: DIR/report, <CSV>-report, or joined-report]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+
+    /// A CSV file's own headers for task, condition, policy, success or layout, as in policy=model,layout=seed+episode
+    #[arg(long, value_name = "ROLE=HEADER", value_delimiter = ',')]
+    columns: Vec<ColumnName>,
 
     /// Show a blind study's results. Its ledger records this
     #[arg(long)]
     unblind: bool,
 }
 
-/// The rates, and the comparisons if there are any.
+/// The tables, and then the finding and what qualifies it.
 pub fn summary(report: &Report) -> String {
-    Vec::from_iter(report.summary().iter().filter(|sheet| sheet.len() > 1).map(|sheet| table(sheet) + "\n")).concat()
+    let tables = report.summary().into_iter().map(|sheet| table(&sheet));
+    let sentences = [report.finding()].into_iter().chain(report.notices());
+    tables.chain(sentences.map(|text| text.replace(char::is_control, " "))).map(|part| part + "\n").collect()
 }
 
 pub fn write(report: &Report, folder: &Path) -> Result<PathBuf> {
     report.write(folder).with_context(|| format!("cannot write the report in {}", folder.display()))
 }
 
-fn read_spreadsheet(path: &Path) -> Result<Report, BadInput> {
+fn read_spreadsheet(path: &Path, columns: &[ColumnName]) -> Result<Report, BadInput> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_CSV_BYTES + 1).read_to_end(&mut bytes));
     let refuse = |problem: &str| BadInput(format!("{}: {problem}", path.display()));
@@ -49,39 +57,47 @@ fn read_spreadsheet(path: &Path) -> Result<Report, BadInput> {
     if bytes.starts_with(b"PK\x03\x04") {
         return Err(refuse("it is a workbook. Save its sheet as \"CSV UTF-8\""));
     }
-    let sheet = spreadsheet::read(&bytes).map_err(|error| {
+    let located = |error: &SheetError| {
         let line = error.line.map(|line| format!(":{line}")).unwrap_or_default();
-        BadInput(format!("{}{line}: {error}", path.display()))
-    })?;
-    for line in sheet.unpaired.iter().take(10) {
-        tracing::warn!(
-            "{}:{line}: no other row has its layout, so it is in the rates but in no comparison",
-            path.display()
-        );
-    }
-    let mut conditions = sheet.trials.iter().map(|trial| &trial.condition);
-    if conditions.clone().any(|name| *name != sheet.trials[0].condition) && !conditions.any(|name| is_standard(name)) {
-        tracing::warn!("no condition is called standard, so no drop from it is reported");
+        format!("{}{line}: {error}", path.display())
+    };
+    let sheet = spreadsheet::read(&bytes, columns).map_err(|error| BadInput(located(&error)))?;
+    for warning in &sheet.warnings {
+        tracing::warn!("{}", located(warning));
     }
     Ok(Report::of_spreadsheet(&title_of(path), sheet))
 }
 
+fn read_studies(folders: &[PathBuf], arguments: &Arguments) -> Result<Report> {
+    if let Some(other) = folders.iter().find(|folder| !folder.join(LEDGER_FILE).exists()) {
+        bail!(BadInput(format!(
+            "{} has no {LEDGER_FILE}. Name folders that `chanter trials` wrote, or one CSV file",
+            other.display()
+        )));
+    }
+    if !arguments.columns.is_empty() {
+        bail!(BadInput("--columns is for a CSV file. Leave it out".into()));
+    }
+    let are_titles_distinct =
+        folders.iter().map(|folder| title_of(folder)).collect::<HashSet<_>>().len() == folders.len();
+    let mut studies = Vec::new();
+    for folder in folders {
+        let name = if are_titles_distinct { title_of(folder) } else { folder.display().to_string() };
+        let history = read_history(folder, arguments.unblind, "chanter report")?;
+        studies.push(Source { name, folder: folder.clone(), history });
+    }
+    Ok(Report::of_studies(studies).map_err(|error| BadInput(error.to_string()))?)
+}
+
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let source = match &arguments.source {
-        ledger if ledger.ends_with(LEDGER_FILE) => ledger.with_file_name("."),
-        source => source.clone(),
-    };
-    let (report, beside) = if source.is_dir() {
-        if !source.join(LEDGER_FILE).exists() {
-            bail!(BadInput(format!(
-                "{} has no {LEDGER_FILE}. Name a folder that `chanter trials` wrote, or a CSV file",
-                source.display()
-            )));
+    let folder_of = |path: &PathBuf| if path.ends_with(LEDGER_FILE) { path.with_file_name(".") } else { path.clone() };
+    let sources = Vec::from_iter(arguments.sources.iter().map(folder_of));
+    let (report, beside) = match &sources[..] {
+        [sheet] if !sheet.is_dir() => {
+            (read_spreadsheet(sheet, &arguments.columns)?, sheet.with_file_name(title_of(sheet) + "-report"))
         }
-        let history = read_history(&source, arguments.unblind, "chanter report")?;
-        (Report::of_study(&title_of(&source), &source, history), source.join("report"))
-    } else {
-        (read_spreadsheet(&source)?, source.with_file_name(title_of(&source) + "-report"))
+        [study] => (read_studies(&sources, arguments)?, study.join("report")),
+        _ => (read_studies(&sources, arguments)?, "joined-report".into()),
     };
     let folder = arguments.out.clone().unwrap_or(beside);
     // The report has files with such names as rates.csv, which may be the user's own.

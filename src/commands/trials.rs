@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use chanter_runtime::SERVO_PERIOD;
-use chanter_station::Launch;
 use chanter_station::policy::departures;
 use chanter_station::rig::Pace;
 use chanter_station::study::{self, StudyOptions, StudySize};
+use chanter_station::{Error, Launch};
 use chanter_trials::{PolicyTotals, Stopping, power};
 use serde_json::json;
 
@@ -30,6 +30,10 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 
+    /// Add the launch file's new layouts, policies, tasks or conditions to its study, for this reason
+    #[arg(long, value_name = "REASON", conflicts_with = "dry_run")]
+    amend: Option<String>,
+
     /// Show the number of trials, the hours and the smallest difference that can be found, and run nothing
     #[arg(long)]
     dry_run: bool,
@@ -48,6 +52,7 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let station = moving_station(launch, if is_simulated { Pace::Virtual } else { Pace::Real }, false)?;
     let options = StudyOptions {
         out: arguments.out.as_deref(),
+        amend: arguments.amend.as_deref(),
         jobs: arguments.jobs.map(usize::from),
         ..StudyOptions::default()
     };
@@ -56,6 +61,10 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let seconds = began.elapsed().as_secs_f64();
     station.operator.clear_status();
 
+    // The ledger on the disk may then lack trials, so no count of them would be true.
+    if let Err(Error::Ledger(_)) = ending {
+        return Ok(ending?);
+    }
     let done = study.history().trials.len();
     let left = study.trials_left();
     let folder = study.folder.path();
@@ -118,17 +127,24 @@ fn note(policy: &PolicyTotals, is_simulated: bool) -> Option<String> {
 }
 
 fn print_size(launch: &Launch, output: Output) -> Result<()> {
-    let StudySize { plan, plan_hash, hours, smallest_difference } = study::size(launch)?;
-    let finding = match smallest_difference {
+    let StudySize { plan, plan_hash, hours, smallest_difference, smallest_cell_difference } = study::size(launch)?;
+    let mut finding = match smallest_difference {
         _ if plan.policies < 2 => "With one policy there is no other to compare it with.".into(),
         None => format!("No difference between two policies can be shown with {} layouts. Use more.", plan.layouts),
         Some(gap) => format!(
-            "Two policies near 50% must differ by {:.0} points to be separated {:.0}% of the time, after correcting for the number of comparisons ({}).",
+            "In the headline comparison, two policies near 50% must differ by {:.0} points to be separated {:.0}% of the time.",
             100.0 * gap,
             100.0 * power::POWER,
-            plan.comparisons()
         ),
     };
+    if plan.policies > 1 && plan.tasks * plan.conditions > 1 {
+        let gap = smallest_cell_difference
+            .map_or("no difference can be shown".into(), |gap| format!("it takes {:.0} points", 100.0 * gap));
+        finding += &format!(
+            "\nOn one task under one condition {gap}, after correcting for {} such comparisons.",
+            plan.comparisons()
+        );
+    }
     let text = format!(
         "{}{} trials: tasks x conditions x policies x layouts = {} x {} x {} x {}.\n\
          {hours:.1} hours at a robot, if each takes its time limit and {} s more{}.\n{finding}",
@@ -141,6 +157,6 @@ fn print_size(launch: &Launch, output: Output) -> Result<()> {
         StudySize::BETWEEN_TRIALS_SECONDS,
         if launch.has_operator_judge() { "" } else { "; simulated, it takes far less" },
     );
-    let report = json!({"planned": plan.count(), "hours": hours, "smallest_difference": smallest_difference, "stopping": plan.stopping, "plan_hash": plan_hash});
+    let report = json!({"planned": plan.count(), "hours": hours, "smallest_difference": smallest_difference, "smallest_cell_difference": smallest_cell_difference, "stopping": plan.stopping, "plan_hash": plan_hash});
     output.print(&report, text)
 }

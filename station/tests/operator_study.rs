@@ -76,8 +76,11 @@ fn run(folder: &Path, overrides: &[&str], scores: &str, presses: &[Option<char>]
     script.scores.lock().unwrap().extend(scores.chars());
     script.presses.lock().unwrap().extend(presses);
     let station = Station::lock(&launch, &script, Stop::default()).unwrap();
-    let (study, ending) =
-        study::run(&station, &StudyOptions { out: Some(folder), jobs: None, operator_pace: Pace::Virtual }).unwrap();
+    let (study, ending) = study::run(
+        &station,
+        &StudyOptions { out: Some(folder), operator_pace: Pace::Virtual, ..StudyOptions::default() },
+    )
+    .unwrap();
     ending.unwrap();
     (study, script.shown.lock().unwrap().clone())
 }
@@ -97,7 +100,7 @@ fn stops_voids_undos_and_a_resumption_leave_each_trial_scored_once() {
     assert!(!shown.iter().find(|prompt| prompt.heading.starts_with("Score")).unwrap().offers('s'));
     let [first] = &history.trials[..] else { panic!("{:?}", history.trials) };
     assert!(first.success && first.milestones["set off"] && first.layout == void.layout && first.ticks < 15);
-    assert_eq!(history.open.map(|open| open.ticks), Some(31));
+    assert_eq!(history.open.map(|open| open.ticks), Some(30));
 
     let (study, _) = run(folder.path(), &[], "suf", &[]);
     let history = study.history();

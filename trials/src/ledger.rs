@@ -1,20 +1,22 @@
 //! The record of a study: one JSON object a line, each synced, and none ever rewritten.
 
+use std::collections::HashSet;
 use std::fmt::Display;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use indexmap::IndexMap;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Design, Entry, Event};
+use crate::{Entry, Event, History, StudyHeader};
 
 pub const LEDGER_FILE: &str = "trials.jsonl";
-/// Format 1 has only trials, and no design.
-const FORMAT_VERSION: u64 = 2;
+/// Format 1 has only trials, and no design. Format 2 has no secret, and freezes only the keys that were typed.
+const FORMAT_VERSION: u64 = 3;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Why a ledger could not be read or written.
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +31,11 @@ pub enum LedgerError {
     Unwritable { path: PathBuf, cause: io::Error },
     #[error("another Chanter is running the study in {}", .0.display())]
     InUse(PathBuf),
+    #[error(
+        "{} was changed or removed while the study ran, as by an editor or a sync tool. The whole ledger, with the last \
+         score, is saved as {}. Move that into its place, and run the same command again", path.display(), saved.display()
+    )]
+    Replaced { path: PathBuf, saved: PathBuf },
 }
 
 /// A ledger's first line.
@@ -38,122 +45,71 @@ struct FirstLine<S> {
     study: S,
 }
 
-/// What a study was begun with.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct StudyHeader {
-    /// The text of the launch file.
-    pub launch: String,
-    pub overrides: Vec<String>,
-    /// The version of Chanter.
-    pub chanter: String,
-    pub began: Option<String>,
-    /// Format 1 has none.
-    pub design: Option<Design>,
-    /// Each policy's settings, which differ from family to family.
-    pub policies: IndexMap<String, Value>,
-}
-
-/// What a ledger's lines add up to.
-#[derive(Clone, Debug, Default)]
-pub struct History {
-    pub header: StudyHeader,
-    pub trials: Vec<Entry>,
-    pub voids: Vec<Entry>,
-    /// An attempt that has been started or has ended, and has no score.
-    pub open: Option<Entry>,
-    pub attempts: usize,
-    pub undos: usize,
-    /// How many trials had been scored when the results were first shown, if anything was done after that.
-    pub unblinded_early: Option<usize>,
-    unblinded: Option<usize>,
-    /// How the last attempt was settled, if by the operator.
-    last_scored: Option<Event>,
-}
-
 impl History {
     pub fn read(folder: &Path) -> Result<Self, LedgerError> {
         let path = folder.join(LEDGER_FILE);
-        let bytes = fs::read(&path).map_err(|cause| LedgerError::Unreadable { path: path.clone(), cause })?;
-        let damaged = |line, problem: &dyn Display| LedgerError::Damaged {
-            path: path.clone(),
-            line,
-            problem: problem.to_string(),
-        };
-        let mut lines = bytes[..whole_length(&bytes)]
-            .split(|byte| *byte == b'\n')
-            .zip(1..)
-            .filter(|(line, _)| !line.trim_ascii().is_empty());
-        let (first, _) = lines.next().unwrap_or_default();
-        let FirstLine::<Value> { format, study } = serde_json::from_slice(first).map_err(|error| damaged(1, &error))?;
-        if format > FORMAT_VERSION {
-            return Err(LedgerError::TooNew { path, format });
-        }
-        let header: StudyHeader = serde_json::from_value(study).map_err(|error| damaged(1, &error))?;
-        if let Some(design) = &header.design {
-            design.check().map_err(|problem| damaged(1, &problem))?;
-        }
-        let mut history = Self { header, ..Self::default() };
-        for (line, number) in lines {
-            let entry = serde_json::from_slice(line).map_err(|error| damaged(number, &error))?;
-            history.check(&entry).map_err(|problem| damaged(number, &problem))?;
-            history.add(entry);
-        }
-        Ok(history)
-    }
-
-    pub fn design(&self) -> Option<&Design> {
-        self.header.design.as_ref()
-    }
-
-    fn check(&self, entry: &Entry) -> Result<(), &'static str> {
-        let is_attempt = !matches!(entry.event, Event::Undo | Event::Unblind);
-        let is_planned = |design: &Design| design.planned(entry).is_some_and(|trial| trial.layout < design.layouts);
-        if u32::try_from(entry.attempt).is_err() {
-            Err("its attempt has a number that no study reaches")
-        } else if is_attempt && !self.design().is_none_or(is_planned) {
-            Err("its task, condition, policy or layout is not in the study's plan")
-        } else {
-            Ok(())
-        }
-    }
-
-    pub fn can_undo(&self) -> bool {
-        self.last_scored.is_some()
-    }
-
-    fn add(&mut self, entry: Entry) {
-        if entry.event == Event::Unblind {
-            return self.unblinded = self.unblinded.or(Some(self.trials.len()));
-        }
-        self.unblinded_early = self.unblinded;
-        if entry.event == Event::Undo {
-            let scored = self
-                .last_scored
-                .take()
-                .and_then(|event| if event == Event::Void { self.voids.pop() } else { self.trials.pop() });
-            self.open = scored.map(|scored| Entry { event: Event::Ended, success: false, reason: None, ..scored });
-            return self.undos += 1;
-        }
-        self.attempts = self.attempts.max(entry.attempt + 1);
-        self.last_scored = self.open.take().filter(|open| open.event == Event::Ended).map(|_| entry.event);
-        match entry.event {
-            Event::Trial => self.trials.push(entry),
-            Event::Void => self.voids.push(entry),
-            _ => self.open = Some(entry),
-        }
+        parse(&read(&path)?, &path)
     }
 }
 
-/// A line that a crash cut short was never acted on.
+fn read(path: &Path) -> Result<Vec<u8>, LedgerError> {
+    fs::read(path).map_err(|cause| LedgerError::Unreadable { path: path.into(), cause })
+}
+
+fn lines(bytes: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
+    let lines = bytes[..whole_length(bytes)].split(|byte| *byte == b'\n');
+    let lines = lines.map(|line| line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii());
+    lines.zip(1..=usize::MAX).filter(|(line, _)| !line.is_empty())
+}
+
+fn parse(bytes: &[u8], path: &Path) -> Result<History, LedgerError> {
+    let damaged =
+        |line, problem: &dyn Display| LedgerError::Damaged { path: path.into(), line, problem: problem.to_string() };
+    let mut lines = lines(bytes);
+    let (first, _) = lines.next().unwrap_or_default();
+    let FirstLine::<Value> { format, study } = serde_json::from_slice(first).map_err(|error| damaged(1, &error))?;
+    if format > FORMAT_VERSION {
+        return Err(LedgerError::TooNew { path: path.into(), format });
+    }
+    let header: StudyHeader = serde_json::from_value(study).map_err(|error| damaged(1, &error))?;
+    if let Some(design) = &header.design {
+        design.check().map_err(|problem| damaged(1, &problem))?;
+    }
+    let mut history = History::new(format, header);
+    let mut seen = HashSet::new();
+    for (line, number) in lines.filter(|(line, _)| *line != first) {
+        let entry = serde_json::from_slice(line).map_err(|error| damaged(number, &error))?;
+        if seen.insert(line) || history.expects(&entry) {
+            history.check(&entry).map_err(|problem| damaged(number, &problem))?;
+            history.add(entry);
+        }
+    }
+    Ok(history)
+}
+
+/// A last line that a crash cut short was never acted on. One that lacks only its newline is whole.
 fn whole_length(bytes: &[u8]) -> usize {
-    bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1)
+    let last_line = bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
+    let tail = &bytes[last_line..];
+    let is_whole = serde_json::from_slice::<IgnoredAny>(tail.strip_prefix(BYTE_ORDER_MARK).unwrap_or(tail)).is_ok();
+    if is_whole { bytes.len() } else { last_line }
+}
+
+/// Changes whenever a file is replaced or written.
+type Stamp = (u64, u64, u64, i64, i64);
+
+fn stamp(metadata: &Metadata) -> Stamp {
+    (metadata.dev(), metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec())
 }
 
 /// Held by one process at a time.
 pub struct Ledger {
     file: File,
     path: PathBuf,
+    /// What the file must hold, from which it can be recovered.
+    contents: Vec<u8>,
+    /// The file's stamp when it last held that.
+    checked: Option<Stamp>,
     pub history: History,
 }
 
@@ -163,9 +119,8 @@ impl Ledger {
         let path = folder.join(LEDGER_FILE);
         // Write the header to a temporary file and rename it, so that a ledger never lacks one.
         let create = || {
-            let mut file =
-                tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
-            write_line(file.as_file_mut(), &FirstLine { format: FORMAT_VERSION, study: header })?;
+            let mut file = new_file().tempfile_in(folder)?;
+            write_synced(file.as_file_mut(), &line_of(&FirstLine { format: FORMAT_VERSION, study: header }))?;
             file.persist_noclobber(&path)?;
             File::open(folder)?.sync_all()
         };
@@ -176,14 +131,63 @@ impl Ledger {
     pub fn resume(folder: &Path) -> Result<Self, LedgerError> {
         let path = folder.join(LEDGER_FILE);
         let file = open_alone(&path).map_err(unwritable(&path))?.ok_or_else(|| LedgerError::InUse(folder.into()))?;
-        Ok(Self { file, path, history: History::read(folder)? })
+        let contents = read(&path)?;
+        let history = parse(&contents, &path)?;
+        Ok(Self { file, path, contents, checked: None, history })
     }
 
-    /// Returns once the line is on the disk.
+    /// Returns once the line is on the disk, in the file that the ledger's path names.
     pub fn append(&mut self, entry: Entry) -> Result<(), LedgerError> {
-        write_line(&mut self.file, &entry).map_err(unwritable(&self.path))?;
+        let line = line_of(&entry);
+        let is_in_place = self.is_in_place();
+        self.contents.extend(&line);
+        if !is_in_place {
+            return Err(self.recover());
+        }
+        let write = |file: &mut File| write_synced(file, &line).and_then(|()| file.metadata());
+        let written = write(&mut self.file).map_err(unwritable(&self.path))?;
+        self.checked = (written.len() == self.contents.len() as u64).then(|| stamp(&written));
         self.history.add(entry);
-        Ok(())
+        self.verify()
+    }
+
+    /// Fails unless the file at the ledger's path has every line.
+    pub fn verify(&mut self) -> Result<(), LedgerError> {
+        if self.is_in_place() { Ok(()) } else { Err(self.recover()) }
+    }
+
+    /// A file that has been replaced by a true copy is taken over. Another command may have added an unblinding.
+    fn is_in_place(&mut self) -> bool {
+        let Ok(found) = fs::metadata(&self.path) else { return false };
+        if self.checked == Some(stamp(&found)) {
+            return true;
+        }
+        let is_open = self.file.metadata().is_ok_and(|open| (open.dev(), open.ino()) == (found.dev(), found.ino()));
+        if !is_open {
+            let Ok(Some(file)) = open_alone(&self.path) else { return false };
+            self.file = file;
+        }
+        let Ok(contents) = fs::read(&self.path) else { return false };
+        let is_unblinding = |line: &[u8]| line.starts_with(br#"{"event":"unblind""#);
+        let others = |bytes| lines(bytes).map(|(line, _)| line).filter(|line| !is_unblinding(line));
+        if !contents.ends_with(b"\n") || !others(&contents).eq(others(&self.contents)) {
+            return false;
+        }
+        self.contents = contents;
+        self.checked = Some(stamp(&found));
+        true
+    }
+
+    /// Saves every line beside the ledger, or among the temporary files if its folder is gone.
+    fn recover(&self) -> LedgerError {
+        let save = || {
+            let mut builder = new_file();
+            builder.prefix("trials-recovered-").suffix(".jsonl");
+            let mut file = builder.tempfile_in(self.path.with_file_name(".")).or_else(|_| builder.tempfile())?;
+            write_synced(file.as_file_mut(), &self.contents)?;
+            Ok(file.keep()?.1)
+        };
+        save().map_or_else(unwritable(&self.path), |saved| LedgerError::Replaced { path: self.path.clone(), saved })
     }
 
     /// Works while the study is running, too.
@@ -191,7 +195,7 @@ impl Ledger {
         let path = folder.join(LEDGER_FILE);
         let record = || {
             let mut file = open_alone(&path)?.map_or_else(|| File::options().append(true).open(&path), Ok)?;
-            write_line(&mut file, &json!({"event": Event::Unblind, "reason": command, "time": time}))
+            write_synced(&mut file, &line_of(&json!({"event": Event::Unblind, "reason": command, "time": time})))
         };
         record().map_err(unwritable(&path))
     }
@@ -201,19 +205,36 @@ fn unwritable(path: &Path) -> impl Fn(io::Error) -> LedgerError {
     |cause| LedgerError::Unwritable { path: path.into(), cause }
 }
 
-/// Locks the file, and drops a last line that was cut short. `None` while another process has it.
+fn new_file() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.permissions(PermissionsExt::from_mode(0o666));
+    builder
+}
+
+/// Locks the file, and leaves it ending in a whole line. `None` while another process has it.
 fn open_alone(path: &Path) -> io::Result<Option<File>> {
-    let file = File::options().append(true).open(path)?;
+    let mut file = File::options().append(true).open(path)?;
     if matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
         return Ok(None);
     }
-    file.set_len(whole_length(&fs::read(path)?) as u64)?;
+    let bytes = fs::read(path)?;
+    let whole = &bytes[..whole_length(&bytes)];
+    // A file with no whole line is damaged, and is left as it is for its owner to mend.
+    if !whole.is_empty() && whole.len() < bytes.len() {
+        file.set_len(whole.len() as u64)?;
+    } else if whole.last().is_some_and(|last| *last != b'\n') {
+        file.write_all(b"\n")?;
+    }
     Ok(Some(file))
 }
 
-fn write_line(file: &mut File, entry: &impl Serialize) -> io::Result<()> {
-    let mut line = serde_json::to_vec(entry)?;
+fn line_of(entry: &impl Serialize) -> Vec<u8> {
+    let mut line = serde_json::to_vec(entry).expect("a ledger's lines are plain data");
     line.push(b'\n');
-    file.write_all(&line)?;
+    line
+}
+
+fn write_synced(file: &mut File, bytes: &[u8]) -> io::Result<()> {
+    file.write_all(bytes)?;
     file.sync_data()
 }

@@ -62,7 +62,7 @@ type Readings = Vec<(Novelty, bool)>;
 
 impl NoveltyResults {
     /// In the order of `cells`.
-    pub fn of(trials: &[Entry], cells: &[Cell]) -> Self {
+    pub fn of<'a>(trials: impl Iterator<Item = &'a Entry>, cells: &'a [Cell]) -> Self {
         let mut by_cell: IndexMap<_, Readings> =
             cells.iter().map(|cell| ([&cell.task, &cell.condition, &cell.policy], Vec::new())).collect();
         for entry in trials {

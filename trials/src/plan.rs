@@ -23,6 +23,8 @@ pub struct Plan {
     /// The layouts that are run under one condition before the next is set up.
     pub batch: usize,
     pub seed: u64,
+    /// Draws the policies' order in each layout. An operator's study has a secret here, and any other its `seed`.
+    pub order_seed: u64,
     pub stopping: Stopping,
 }
 
@@ -67,8 +69,8 @@ impl Plan {
 
     /// Every policy once, in an order of its own.
     fn block(&self, task: usize, condition: usize, layout: usize) -> Vec<Planned> {
-        let own =
-            seed::derive(seed::derive(self.layout_seed(layout), "task", task as u64), "condition", condition as u64);
+        let parts = [("layout", layout), ("task", task), ("condition", condition)];
+        let own = parts.into_iter().fold(self.order_seed, |own, (kind, index)| seed::derive(own, kind, index as u64));
         let mut block: Vec<_> = (0..self.policies).map(|policy| Planned { task, condition, policy, layout }).collect();
         block.sort_by_key(|trial| seed::derive(own, "order", trial.policy as u64));
         block
@@ -92,8 +94,16 @@ mod tests {
 
     #[test]
     fn every_trial_comes_once_in_blocks_whose_orders_are_all_about_as_common() {
-        let plan =
-            Plan { tasks: 2, conditions: 3, policies: 3, layouts: 203, batch: 10, seed: 1, stopping: Stopping::Fixed };
+        let plan = Plan {
+            tasks: 2,
+            conditions: 3,
+            policies: 3,
+            layouts: 203,
+            batch: 10,
+            seed: 1,
+            order_seed: 1,
+            stopping: Stopping::Fixed,
+        };
         let trials: Vec<_> = plan.trials().collect();
         assert_eq!((trials.len(), trials.iter().collect::<HashSet<_>>().len()), (plan.count(), plan.count()));
         let mut orders: HashMap<Vec<usize>, usize> = HashMap::new();

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::statistics::{ALPHA, Bets};
-use crate::{Design, History, Plan, Planned, Stopping};
+use crate::{History, Plan, Planned, Stopping};
 
 pub struct Schedule {
     plan: Plan,
@@ -17,19 +17,24 @@ impl Schedule {
         Self { plan, done: HashMap::new(), bets: HashMap::new() }
     }
 
-    pub fn after(design: &Design, history: &History) -> Self {
-        let mut schedule = Self::new(design.plan());
+    /// `None` for a ledger of format 1, which has no plan.
+    pub fn after(history: &History) -> Option<Self> {
+        let design = history.design()?;
+        let mut schedule = Self::new(history.plan()?);
         for (entry, trial) in history.trials.iter().filter_map(|entry| Some((entry, design.planned(entry)?))) {
             schedule.record(trial, entry.success);
         }
-        schedule
+        Some(schedule)
     }
 
     pub fn record(&mut self, trial: Planned, success: bool) {
         self.done.insert(trial, success);
+        if self.plan.stopping == Stopping::Fixed {
+            return;
+        }
         let block = (0..self.plan.policies).map(|policy| self.done.get(&Planned { policy, ..trial }).copied());
         // Only a whole block is bet on, so that none is left half run.
-        if let Some(block) = block.collect::<Option<Vec<_>>>().filter(|_| self.plan.stopping == Stopping::Anytime) {
+        if let Some(block) = block.collect::<Option<Vec<_>>>() {
             let pairs = Vec::from_iter((0..block.len()).flat_map(|a| (a + 1..block.len()).map(move |b| (a, b))));
             let bets =
                 self.bets.entry((trial.task, trial.condition)).or_insert_with(|| vec![Bets::default(); pairs.len()]);
@@ -56,11 +61,20 @@ mod tests {
     use rand_pcg::Pcg64;
 
     use super::*;
-    use crate::{Outcome, Results};
+    use crate::{Analysis, Outcome, Results, Rule};
 
     /// The trials that were run, and whether any two policies were called different.
     fn simulate(stopping: Stopping, rates: &[f64], random: &mut Pcg64) -> (usize, bool) {
-        let plan = Plan { tasks: 1, conditions: 1, policies: rates.len(), layouts: 100, batch: 10, seed: 0, stopping };
+        let plan = Plan {
+            tasks: 1,
+            conditions: 1,
+            policies: rates.len(),
+            layouts: 100,
+            batch: 10,
+            seed: 0,
+            order_seed: 0,
+            stopping,
+        };
         let (mut schedule, mut outcomes) = (Schedule::new(plan), Vec::new());
         // Some layouts are harder than others, for every policy.
         let hardness: Vec<f64> = (0..100).map(|_| random.random_range(-0.2..0.2)).collect();
@@ -69,18 +83,16 @@ mod tests {
                 let success = random.random_bool(rates[trial.policy] + hardness[trial.layout]);
                 schedule.record(trial, success);
                 outcomes.push(Outcome {
-                    task: "",
-                    condition: "",
                     policy: ["a", "b", "c"][trial.policy],
                     layout: Some(trial.layout),
                     success,
+                    ..Outcome::default()
                 });
             }
         }
-        (
-            outcomes.len(),
-            Results::of(&outcomes, stopping, None).comparisons.iter().any(|comparison| comparison.separated),
-        )
+        let rule = if stopping == Stopping::Fixed { Rule::Fixed } else { Rule::Anytime };
+        let results = Results::of(&outcomes, Analysis { rule, ..Analysis::default() });
+        (outcomes.len(), results.comparisons.iter().any(|comparison| comparison.result.separated))
     }
 
     #[test]

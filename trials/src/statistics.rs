@@ -1,14 +1,20 @@
 //! Intervals and tests for success counts. All intervals are at 95%.
 
+use crate::Rule;
+
 const Z: f64 = 1.959_963_984_540_054;
 
 /// Wilson's score interval for `successes` out of `trials`, which must be at least one.
 pub fn wilson(successes: u64, trials: u64) -> [f64; 2] {
-    let (rate, n) = (successes as f64 / trials as f64, trials as f64);
+    wilson_of_rate(successes as f64 / trials as f64, trials as f64)
+}
+
+/// The same for a rate that is as certain as one from `n` independent trials.
+pub(crate) fn wilson_of_rate(rate: f64, n: f64) -> [f64; 2] {
     let centre = rate + Z * Z / (2.0 * n);
     let spread = Z * (rate * (1.0 - rate) / n + Z * Z / (4.0 * n * n)).sqrt();
     let [low, high] = [centre - spread, centre + spread].map(|limit| limit / (1.0 + Z * Z / n));
-    [if successes == 0 { 0.0 } else { low }, if successes == trials { 1.0 } else { high }]
+    [if rate == 0.0 { 0.0 } else { low }, if rate == 1.0 { 1.0 } else { high }]
 }
 
 /// The chance of calling equal policies different, over all of a study's comparisons.
@@ -65,10 +71,15 @@ pub struct Bets {
 
 impl Bets {
     pub fn add(&mut self, a_won: bool, b_won: bool) {
-        if a_won != b_won {
+        self.add_lead(f64::from(a_won) - f64::from(b_won));
+    }
+
+    /// `lead` is the first policy's over the second in one layout, from -1 to 1.
+    pub fn add_lead(&mut self, lead: f64) {
+        if lead != 0.0 {
             for (bet, wealth) in self.wealth.iter_mut().enumerate() {
                 let stake = (bet % 9 + 1) as f64 / 10.0;
-                *wealth += if (bet < 9) == a_won { stake } else { -stake }.ln_1p();
+                *wealth += (if bet < 9 { stake } else { -stake } * lead).ln_1p();
             }
             self.peak = self.peak.max(self.value());
         }
@@ -80,6 +91,11 @@ impl Bets {
 
     pub fn p_value(&self) -> f64 {
         1.0 / self.peak.max(1.0)
+    }
+
+    /// Without a rule that stopped at the peak, a lead that has since been lost is no finding.
+    pub(crate) fn p_value_under(&self, rule: Rule) -> f64 {
+        if rule == Rule::Anytime { self.p_value() } else { 1.0 / self.value().max(1.0) }
     }
 }
 
@@ -136,6 +152,26 @@ impl Pairs {
         }
         (2.0 * tail).min(1.0)
     }
+}
+
+/// The sign-flip test, two-sided: the chance of a total as far from zero if each of `leads` were as likely negated.
+/// With leads of 1 and -1, it is McNemar's exact test. `None` if counting every case would take too long.
+pub fn sign_flip(leads: &[i64]) -> Option<f64> {
+    const MOST_STEPS: u64 = 20_000_000;
+    let sizes = Vec::from_iter(leads.iter().map(|lead| lead.unsigned_abs() as usize).filter(|size| *size > 0));
+    // By symmetry, one tail is enough: that in which the negated leads add up to no more than the lesser side did.
+    let lesser = (sizes.iter().sum::<usize>() - leads.iter().sum::<i64>().unsigned_abs() as usize) / 2;
+    if sizes.len() as u64 * lesser as u64 > MOST_STEPS {
+        return None;
+    }
+    let mut chances = vec![0.0; lesser + 1];
+    chances[0] = 1.0;
+    for size in sizes {
+        for total in (0..=lesser).rev() {
+            chances[total] = (chances[total] + total.checked_sub(size).map_or(0.0, |rest| chances[rest])) / 2.0;
+        }
+    }
+    Some((2.0 * chances.iter().sum::<f64>()).min(1.0))
 }
 
 /// The least value that at least `share` of them do not exceed.

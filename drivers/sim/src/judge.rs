@@ -25,6 +25,9 @@ pub struct Judge {
 }
 
 impl Judge {
+    /// The one milestone that is no progress.
+    pub const MISTAKE: &str = "ended at a wrong object";
+
     pub(crate) fn watch(&mut self, scene: &Scene, world: &WorldState) {
         let tool_at = |joints| scene.kinematics.base_from_tool(joints).translation.vector;
         let (tool, block) = (tool_at(&world.arm.joints), world.objects[scene.block as usize].translation.vector);
@@ -58,12 +61,17 @@ impl Judge {
             ("got to the block", self.reached_block, &[Push, PushTo, PickPlace, Pick]),
             ("lifted it", self.was_lifted, &[PickPlace, Pick]),
             ("came within tolerance", self.came_near, &[Reach, GoTo, Push, PushTo, PickPlace]),
-            ("ended at a wrong object", self.went_elsewhere, &[GoTo, Pick]),
+            (Self::MISTAKE, self.went_elsewhere, &[GoTo, Pick]),
         ];
         let kind = self.kind;
         all.into_iter()
             .filter(move |(.., kinds)| kind.is_some_and(|kind| kinds.contains(&kind)))
             .map(|(name, reached, _)| (name, reached))
+    }
+
+    /// For how many ticks, up to the last, the task has been done.
+    pub fn ticks_done(&self) -> u64 {
+        self.ticks_done
     }
 
     pub fn verdict(&self) -> Verdict {

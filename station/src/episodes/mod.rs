@@ -5,12 +5,14 @@ mod goal;
 mod replay;
 mod rerun;
 mod scores;
+mod video;
 
 pub use export::{ExportOptions, Exported, FrameStorage, LeftOut, export};
 pub use goal::{live_views, recorded_views};
 pub use replay::{Replay, ReplayResult};
 pub use rerun::{Rerun, rerun};
 pub use scores::{Scores, usable_episodes};
+pub use video::write_video;
 
 use std::path::Path;
 

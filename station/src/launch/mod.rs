@@ -83,8 +83,8 @@ pub struct Launch {
     pub(crate) conditions: IndexMap<String, Condition>,
     pub(crate) plan: Plan,
     pub(crate) judging: Judging,
-    /// What a study freezes.
-    pub(crate) settings: IndexMap<String, serde_json::Value>,
+    /// The keys that were typed and that bear on a study's results.
+    pub(crate) typed_settings: IndexMap<String, serde_json::Value>,
     /// `None` if the console is off. 0 takes any port that is free.
     pub(crate) console_port: Option<u16>,
     pub(crate) teleop: Option<TeleopSetup>,
@@ -170,7 +170,7 @@ impl Launch {
             conditions,
             plan,
             judging,
-            settings: settings::flatten(table, ""),
+            typed_settings: settings::typed(table, ""),
             console_port: console_port(&root)?,
             sees_simulation,
             is_rehearsal: false,
@@ -267,12 +267,14 @@ fn trials(root: &Section, [tasks, conditions, policies]: [usize; 3], is_simulate
         return Err(trials.error_at("judge", "the simulator cannot judge a rig with a real part. Remove this"));
     }
     let default_batch = if judging == Judging::Operator { 10 } else { 1 };
+    let seed = trials.whole("seed", 0..=i64::MAX as u64)?.unwrap_or(1);
     let plan = Plan {
         tasks,
         conditions,
         policies,
         layouts: trials.whole("layouts", 1..=100_000)?.unwrap_or(25) as usize,
-        seed: trials.whole("seed", 0..=i64::MAX as u64)?.unwrap_or(1),
+        seed,
+        order_seed: seed,
         batch: trials.whole("batch", 1..=100_000)?.unwrap_or(default_batch) as usize,
         stopping: trials.choice("stopping", &[Stopping::Fixed, Stopping::Anytime])?.unwrap_or_default(),
     };

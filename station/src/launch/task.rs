@@ -2,7 +2,7 @@
 
 use chanter_runtime::{Envelope, Image, JOINTS, JointState, TICK_HZ};
 use chanter_sim::{Block, Condition, Task, TaskKind};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::camera::CameraSetup;
 use chanter_input::{Parsed, Section, choice_names, images, parse_choice, suggest};
@@ -24,7 +24,7 @@ pub(crate) struct TaskSetup {
     /// What the simulator sets up and judges. A task on a real table has none.
     pub simulated: Option<Task>,
     /// The instruction, and then its rephrasings.
-    wordings: Vec<String>,
+    pub wordings: Vec<String>,
     /// The time limit.
     pub ticks: u64,
     /// For each of the rig's cameras that is real, the goal if the file gives one.
@@ -36,6 +36,8 @@ pub(crate) struct TaskSetup {
     /// For an operator: what to put on the table, and what to score beside success.
     pub setup: Option<String>,
     pub milestones: Vec<String>,
+    /// Those of the milestones that count against the progress score.
+    pub mistakes: Vec<String>,
     /// Those that get markers, and the part of the table over which they are spread.
     pub objects: Vec<String>,
     pub area: [f64; 4],
@@ -103,6 +105,7 @@ pub(crate) fn tasks(
         "start",
         "setup",
         "milestones",
+        "mistakes",
         "objects",
         "area",
     ];
@@ -159,6 +162,7 @@ fn task(
     };
     let tolerance = task.number("tolerance", 0.001..=0.1, "m")?.unwrap_or(0.03);
     let seconds = task.number("seconds", 1.0..=3600.0, "s")?.unwrap_or(seconds);
+    let mistakes = distinct(task, "mistakes", MAX_MILESTONES)?;
     Ok(TaskSetup {
         goal: goal(task, cameras)?,
         subgoals: subgoals(task, cameras)?,
@@ -166,7 +170,8 @@ fn task(
         simulated: kind.map(|kind| Task { kind, tolerance, block }),
         wordings: wordings(task, instruction, block.is_none(), conditions)?,
         setup: task.text("setup")?.map(String::from),
-        milestones: distinct(task, "milestones", MAX_MILESTONES)?,
+        milestones: milestones(task, &mistakes)?,
+        mistakes,
         objects: distinct(task, "objects", Condition::MAX_DISTRACTORS)?,
         area: task.array("area", -1.0..=1.0)?.unwrap_or(USUAL_AREA),
         ticks: (seconds * f64::from(TICK_HZ)).round() as u64,
@@ -199,6 +204,17 @@ fn start(task: &Section, envelope: &Envelope) -> Parsed<Option<JointState>> {
         return Err(task.error_at("start", &problem));
     }
     Ok(Some(JointState { joints: inside, gripper: opening }))
+}
+
+/// A mistake is a milestone, whether or not it is listed as one too.
+fn milestones(task: &Section, mistakes: &[String]) -> Parsed<Vec<String>> {
+    let listed = distinct(task, "milestones", MAX_MILESTONES)?;
+    let all = IndexSet::<_>::from_iter(listed.into_iter().chain(mistakes.iter().cloned()));
+    if all.len() > MAX_MILESTONES {
+        let problem = format!("milestones and mistakes are {} together, and the limit is {MAX_MILESTONES}", all.len());
+        return Err(task.error_at("mistakes", &problem));
+    }
+    Ok(Vec::from_iter(all))
 }
 
 fn distinct(task: &Section, key: &str, most: usize) -> Parsed<Vec<String>> {

@@ -78,6 +78,8 @@ pub struct MotionResult {
     pub verdict: Option<Verdict>,
     /// The simulated task's milestones, and whether each was reached.
     pub milestones: IndexMap<String, bool>,
+    /// For how many ticks at the end the simulator saw the task done.
+    pub ticks_done: u64,
     /// Whether it was stopped because the console page that started it had gone.
     pub lost_console: bool,
     /// The recording's name within the folder if there is one, or why it failed.
@@ -202,9 +204,10 @@ impl Session<'_> {
         let verdict = judge.as_ref().map(Judge::verdict);
         let milestones =
             judge.iter().flat_map(Judge::milestones).map(|(name, reached)| (name.into(), reached)).collect();
+        let ticks_done = judge.as_ref().map_or(0, Judge::ticks_done);
         let scoring = episode.map_or(Scoring::Unscored, |episode| episode.scoring);
         let episode = recorder.finish(&outcome(&summary, verdict, scoring));
-        Ok(MotionResult { summary, novelty, verdict, milestones, lost_console, episode })
+        Ok(MotionResult { summary, novelty, verdict, milestones, ticks_done, lost_console, episode })
     }
 
     fn start_recorder(

@@ -2,9 +2,11 @@
 
 use chanter_input::{BadInput, Parsed};
 use chanter_policies::sha256;
+use chanter_runtime::ArmKind;
 use chanter_sim::{Condition, GoalImages};
-use chanter_trials::{Design, Judging, Planned};
-use serde_json::json;
+use chanter_trials::{Design, History, Judging, Planned};
+use indexmap::IndexMap;
+use serde_json::{Value, json};
 
 use super::layouts;
 use crate::attempt::Attempt;
@@ -12,9 +14,11 @@ use crate::launch::{Launch, PolicyKind, PolicySetup};
 
 /// Limits that rule a scene out are reported before the study if it is one of these, or else when it comes up.
 const SCENES_CHECKED_FIRST: usize = 500;
+/// The format of the ledgers that froze only the keys that were typed.
+const TYPED_KEYS_FORMAT: u64 = 2;
 
 /// Refuses a study that could not be run, or whose conditions would not be what their names say.
-pub fn freeze(launch: &Launch) -> Parsed<Design> {
+pub fn check(launch: &Launch) -> Parsed<()> {
     launch.require_work()?;
     check_conditions(launch)?;
     let distinct = launch.plan.trials().filter(|trial| trial.condition == 0 && trial.policy == 0);
@@ -28,11 +32,55 @@ pub fn freeze(launch: &Launch) -> Parsed<Design> {
             }
         }
     }
+    Ok(())
+}
 
-    let mut settings = launch.settings.clone();
-    let is_real = !launch.is_simulated() && !launch.is_rehearsal();
-    let unreal_rig = if launch.is_rehearsal() { "rehearsal" } else { "simulated" };
-    settings.insert("rig".into(), json!(if is_real { "real" } else { unreal_rig }));
+/// The plan for a new study. `arm` is what answers on a bus outside this process.
+pub fn freeze(launch: &Launch, arm: ArmKind) -> Design {
+    with_settings(launch, arm, launch.settings_in_effect())
+}
+
+/// The launch file's plan, in the terms in which an earlier study froze its own.
+pub fn in_terms_of(history: &History, launch: &Launch, arm: ArmKind) -> Design {
+    let is_typed = history.format == TYPED_KEYS_FORMAT;
+    let mut design =
+        if is_typed { with_settings(launch, arm, launch.typed_settings.clone()) } else { freeze(launch, arm) };
+    // A bundle may since have been replaced by a newer format of itself.
+    for (name, policy) in &launch.policies {
+        let key = bundle_key(name);
+        if let Some(learned) = policy.learned()
+            && let Some(setting) = history.design().and_then(|frozen| frozen.settings.get(&key))
+            && let Some(hash) = setting.as_str().and_then(|text| text.strip_prefix("SHA-256 "))
+            && learned.bundle.stands_for(hash)
+        {
+            design.settings.insert(key, setting.clone());
+        }
+    }
+    with_hash(design)
+}
+
+/// What `design` changes or removes of a study's frozen plan, in words.
+pub fn changes_beyond_additions(frozen: &Design, design: &Design) -> Vec<String> {
+    // These come into effect only with a new condition or a new policy, which the earlier trials did not have.
+    let was_rephrased = frozen.settings.iter().any(|(key, value)| {
+        key.starts_with("conditions.") && (key.ends_with(".language") || (key.ends_with(".rephrased") && value == true))
+    });
+    frozen.changes_beyond_additions(design, |key| match key.split('.').collect::<Vec<_>>()[..] {
+        ["tasks", _, "rephrasings"] => !was_rephrased,
+        ["tasks", _, "goal", _] | ["recording", _] => true,
+        _ => false,
+    })
+}
+
+fn with_settings(launch: &Launch, arm: ArmKind, mut settings: IndexMap<String, Value>) -> Design {
+    let rig = match arm {
+        _ if launch.is_rehearsal() => "rehearsal",
+        _ if launch.is_simulated() => "simulated",
+        ArmKind::Real if !launch.arm.bus.is_in_process() => "real",
+        _ => "emulated",
+    };
+    let is_real = rig == "real";
+    settings.insert("rig".into(), json!(rig));
     // A bundle, a bank or a goal image may move, but not change.
     for (name, policy) in &launch.policies {
         if let PolicyKind::Custom(custom) = &policy.kind {
@@ -62,7 +110,7 @@ pub fn freeze(launch: &Launch) -> Parsed<Design> {
     }
     settings.sort_keys();
     let plan = launch.plan;
-    Ok(with_hash(Design {
+    with_hash(Design {
         tasks: launch.tasks.keys().cloned().collect(),
         conditions: launch.conditions.keys().cloned().collect(),
         policies: launch.policies.keys().cloned().collect(),
@@ -74,7 +122,7 @@ pub fn freeze(launch: &Launch) -> Parsed<Design> {
         is_real,
         settings,
         hash: String::new(),
-    }))
+    })
 }
 
 fn check_for_operator(attempt: &Attempt) -> Parsed<()> {
@@ -100,22 +148,16 @@ fn with_hash(design: Design) -> Design {
     Design { hash: sha256(json!(design).to_string().as_bytes()), ..design }
 }
 
-/// `design`, but with the hash that `frozen` has for each bundle that has since been replaced by a newer format of it.
-pub fn with_earlier_bundles(launch: &Launch, design: &Design, frozen: &Design) -> Design {
-    let mut design = design.clone();
-    for (name, policy) in &launch.policies {
-        let key = bundle_key(name);
-        if let Some(learned) = policy.learned()
-            && let Some(setting) = frozen.settings.get(&key)
-            && setting
-                .as_str()
-                .and_then(|text| text.strip_prefix("SHA-256 "))
-                .is_some_and(|hash| learned.bundle.stands_for(hash))
-        {
-            design.settings.insert(key, setting.clone());
-        }
-    }
-    with_hash(design)
+/// Refuses a condition that rephrases the instruction if a policy never reads it, since that policy would seem robust.
+pub fn check_language(launch: &Launch) -> Parsed<()> {
+    let rephrased = launch.conditions.iter().find(|(_, condition)| condition.rephrased);
+    let unread = launch.policies.iter().find(|(_, policy)| !policy.goal_cameras().is_empty());
+    let Some(((condition, _), (policy, _))) = rephrased.zip(unread) else { return Ok(()) };
+    Err(BadInput(format!(
+        "{}: the condition `{condition}` rephrases the instruction, and the policy `{policy}` reads none, so it would \
+         seem robust to that. Remove one of them, or run them in separate studies and join those with `chanter report A B`",
+        launch.path.display()
+    )))
 }
 
 fn check_conditions(launch: &Launch) -> Parsed<()> {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use chanter_episodes::Jpeg;
 use chanter_input::images;
-use chanter_runtime::{Frame, Motion, TickRecord};
-use chanter_trials::Entry;
+use chanter_runtime::{Frame, Motion, TICK_HZ, TickRecord};
+use chanter_trials::{Entry, Event};
 
 use crate::attempt::Attempt;
 use crate::session::MotionResult;
@@ -19,6 +19,15 @@ pub fn now() -> String {
     jiff::Timestamp::now().strftime("%FT%TZ").to_string()
 }
 
+/// A line for something that happens now.
+pub fn now_for(event: Event) -> Entry {
+    Entry { event, time: Some(now()), ..Entry::default() }
+}
+
+fn seconds(ticks: u64) -> Option<f64> {
+    Some(ticks as f64 / f64::from(TICK_HZ))
+}
+
 /// What is known of an attempt before it runs.
 pub fn planned(attempt: &Attempt, number: usize, motion: &Motion) -> Entry {
     Entry {
@@ -29,14 +38,19 @@ pub fn planned(attempt: &Attempt, number: usize, motion: &Motion) -> Entry {
         layout: attempt.setup.layout,
         instruction: motion.goal.instruction.clone(),
         seed: motion.seed,
-        ..Entry::default()
+        seconds_allowed: seconds(attempt.setup.task.ticks),
+        ..now_for(Event::Trial)
     }
 }
 
-/// Adds what was measured while it ran.
-pub fn measured(entry: Entry, result: &MotionResult) -> Entry {
+/// Adds what was measured while it ran. The arm waited for `ticks_before` its first move, and the task had been done
+/// for `ticks_after` at the end.
+pub fn measured(entry: Entry, result: &MotionResult, ticks_before: u64, ticks_after: u64) -> Entry {
     let summary = &result.summary;
+    let ticks = summary.ticks.saturating_sub(ticks_before);
     Entry {
+        seconds: seconds(ticks),
+        seconds_to_done: seconds(ticks.saturating_sub(ticks_after)),
         novelty: result.novelty,
         ticks: summary.ticks,
         missed_ticks: summary.missed_ticks,

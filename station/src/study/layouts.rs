@@ -1,16 +1,12 @@
-//! How an operator gives every policy the same layout: by markers on the live image, or by a photo of its first use.
-
-use std::fs::{self, File};
-use std::sync::Arc;
+//! Markers on the live image, by which an operator gives every policy the same layout.
 
 use chanter_console::Marker;
-use chanter_episodes::Jpeg;
 use chanter_input::BadInput;
 use chanter_runtime::kinematics::Mount;
-use chanter_runtime::{Frame, seed};
+use chanter_runtime::seed;
 
+use crate::Result;
 use crate::attempt::TrialSetup;
-use crate::{Error, Result, RunFolder};
 
 /// Room for the open gripper between two objects, m.
 const APART: f64 = 0.1;
@@ -86,28 +82,4 @@ pub fn markers(setup: &TrialSetup) -> Result<Vec<Marker>, BadInput> {
         .into_iter()
         .flat_map(|(object, place)| on_image(place).map(|(camera, at)| Marker { camera, at, label: object.clone() }))
         .collect())
-}
-
-pub fn photo_names(setup: &TrialSetup) -> impl Iterator<Item = String> {
-    setup.launch.cameras.keys().map(|camera| format!("layouts/{}-{}-{camera}.jpg", setup.task_name, setup.layout))
-}
-
-/// The photos of a layout that has been used, one for each camera.
-pub fn photos(setup: &TrialSetup, folder: &RunFolder) -> Result<Vec<Arc<[u8]>>> {
-    let read = |name| {
-        let path = folder.path().join(name);
-        let action =
-            format!("cannot read {}, without which the layout cannot be repeated. Put it back", path.display());
-        fs::read(&path).map(Arc::from).map_err(Error::system(action))
-    };
-    photo_names(setup).map(read).collect()
-}
-
-/// The photos are on the disk before the ledger says that they were used.
-pub fn take_photos(setup: &TrialSetup, folder: &RunFolder, frames: &[Arc<Frame>]) -> Result<()> {
-    photo_names(setup).zip(frames).try_for_each(|(name, frame)| {
-        let Jpeg(jpeg) = Jpeg::encode(&frame.image, 90)?;
-        let path = folder.write(&name, jpeg)?;
-        File::open(&path).and_then(|file| file.sync_all()).map_err(Error::writing(&path))
-    })
 }

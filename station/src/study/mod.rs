@@ -2,27 +2,35 @@
 
 mod blinding;
 mod design;
+mod earlier;
 mod entries;
 mod layouts;
 mod operated;
 mod pending;
+mod photos;
+mod rescoring;
 mod simulated;
 mod sizing;
 
 use std::path::Path;
 
-use chanter_trials::{Design, History, Judging, Ledger, Report, Schedule};
+use chanter_drivers::piper::Piper;
+use chanter_runtime::ArmKind;
+use chanter_trials::{Design, History, Judging, Ledger, Report, Schedule, Source};
 
-use crate::rig::Pace;
-use crate::{Result, RunFolder, Station};
+use crate::rig::{Pace, Rig};
+use crate::{Error, Result, RunFolder, Station};
 pub use blinding::read_history;
 use pending::PendingStudy;
+pub use rescoring::{ScoredTrial, Scoresheet};
 pub use sizing::{StudySize, size};
 
 /// How to run a study.
 pub struct StudyOptions<'a> {
     /// The study's folder, new or to be resumed. The default is an unfinished one under `runs/`, or a new one.
     pub out: Option<&'a Path>,
+    /// The reason for which the launch file's new layouts, policies, tasks or conditions are added to the study.
+    pub amend: Option<&'a str>,
     /// How many simulated trials run at once. The default is one for each core.
     pub jobs: Option<usize>,
     /// How time passes in an operator's study on a simulated rig. A scripted operator can keep up with a virtual clock.
@@ -31,7 +39,7 @@ pub struct StudyOptions<'a> {
 
 impl Default for StudyOptions<'_> {
     fn default() -> Self {
-        Self { out: None, jobs: None, operator_pace: Pace::Real }
+        Self { out: None, amend: None, jobs: None, operator_pace: Pace::Real }
     }
 }
 
@@ -60,11 +68,12 @@ impl Study {
     /// Its results so far. `None` if it is blind: [`read_history`] then records that they were shown.
     pub fn report(&self) -> Option<Report> {
         let folder = self.folder.path();
-        (!self.design.is_blind()).then(|| Report::of_study(&title_of(folder), folder, self.history().clone()))
+        let source = || Source { name: title_of(folder), folder: folder.into(), history: self.history().clone() };
+        (!self.design.is_blind()).then(|| Report::of_study(source()))
     }
 
     fn schedule(&self) -> Schedule {
-        Schedule::after(&self.design, self.history())
+        Schedule::after(self.history()).expect("a study that has begun has a plan")
     }
 }
 
@@ -72,11 +81,36 @@ impl Study {
 /// whatever ended it early.
 pub fn run(station: &Station, options: &StudyOptions) -> Result<(Study, Result<()>)> {
     let launch = station.launch;
-    let pending = PendingStudy::find(launch, design::freeze(launch)?, options.out)?;
-    match launch.judging {
-        Judging::Simulator => simulated::run(station, pending, options.jobs),
-        Judging::Operator => operated::run(station, pending, options.operator_pace),
+    design::check(launch)?;
+    if options.amend.is_some_and(|reason| reason.trim().is_empty()) {
+        return Err(Error::input("an amendment needs a reason, which the methods will quote. Give one"));
     }
+    if launch.judging == Judging::Operator && !station.operator.is_present() && launch.console_port.is_none() {
+        return Err(Error::input(
+            "an operator needs a terminal or the console. Run it in one, or remove console.enabled = false",
+        ));
+    }
+    let pending = PendingStudy::find(launch, arm_kind(station)?, options)?;
+    let (mut study, ending) = match launch.judging {
+        Judging::Simulator => simulated::run(station, pending, options.jobs)?,
+        Judging::Operator => operated::run(station, pending, options.operator_pace)?,
+    };
+    // The ledger may have been replaced while the last question stood.
+    let ending = match ending {
+        Err(Error::Ledger(_)) => ending,
+        _ => study.ledger.verify().map_err(Error::from).and(ending),
+    };
+    Ok((study, ending))
+}
+
+/// Only the arm's own answer tells an emulator from a PiPER, and their studies must never be taken for each other.
+fn arm_kind(station: &Station) -> Result<ArmKind> {
+    if station.launch.arm.bus.is_in_process() {
+        return Ok(ArmKind::Simulated);
+    }
+    let rig = Rig::open(station.launch, None, Pace::Real, &station.stop);
+    let arm = Piper::identify(rig.listen()?, rig.clock()).map_err(|cause| rig.arm_error(cause))?;
+    Ok(rig.kind_of(&arm))
 }
 
 /// What a report calls the study or the sheet at `path`.

@@ -1,13 +1,13 @@
-//! The folder in which a study begins or is resumed.
+//! The folder in which a study begins, is resumed or is amended.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use chanter_trials::{Design, History, Judging, LEDGER_FILE, Ledger, LedgerError, Schedule, StudyHeader};
+use chanter_runtime::ArmKind;
+use chanter_trials::{Design, Entry, Event, History, Judging, LEDGER_FILE, Ledger, LedgerError, StudyHeader};
 use serde_json::json;
 
-use super::design::with_earlier_bundles;
-use super::{Study, entries};
+use super::{Study, StudyOptions, design, earlier, entries};
 use crate::policy::PolicyPool;
 use crate::{Error, Launch, Result, RunFolder};
 
@@ -17,93 +17,141 @@ pub struct PendingStudy {
     pub folder: RunFolder,
     /// If the study is being resumed.
     ledger: Option<Ledger>,
+    /// The reason, if its plan is to grow.
+    amendment: Option<String>,
 }
 
 impl PendingStudy {
-    pub fn find(launch: &Launch, design: Design, asked: Option<&Path>) -> Result<Self> {
-        let begun = match asked {
+    pub fn find(launch: &Launch, arm: ArmKind, options: &StudyOptions) -> Result<Self> {
+        let begun = match options.out {
             Some(folder) => Vec::from_iter(folder.join(LEDGER_FILE).exists().then(|| folder.into())),
-            None => unfinished(launch, &design),
+            None => candidates(launch, arm, options.amend.is_some())?,
         };
+        let is_one_of_many = options.out.is_none() && options.amend.is_none() && launch.judging == Judging::Simulator;
         for folder in begun {
             match Ledger::resume(&folder) {
                 // Two simulated studies of one plan may well run side by side.
-                Err(LedgerError::InUse(_)) if asked.is_none() && design.judging == Judging::Simulator => {}
-                ledger => return Self::resume(launch, &design, folder, ledger?),
+                Err(LedgerError::InUse(_)) if is_one_of_many => {}
+                ledger => return Self::resume(launch, arm, folder, ledger?, options.amend),
             }
         }
-        Ok(Self {
-            design,
-            folder: RunFolder::choose_under(launch.results_folder(), asked, &launch.path)?,
-            ledger: None,
-        })
+        if options.amend.is_some() {
+            let place = options.out.unwrap_or(launch.results_folder()).display();
+            return Err(Error::input(format!("there is no study to amend in {place}. Name its folder with --out")));
+        }
+        design::check_language(launch)?;
+        let folder = RunFolder::choose_under(launch.results_folder(), options.out, &launch.path)?;
+        Ok(Self { design: design::freeze(launch, arm), folder, ledger: None, amendment: None })
     }
 
-    fn resume(launch: &Launch, design: &Design, folder: PathBuf, ledger: Ledger) -> Result<Self> {
-        let refuse = |changes: &str| {
+    fn resume(launch: &Launch, arm: ArmKind, folder: PathBuf, ledger: Ledger, reason: Option<&str>) -> Result<Self> {
+        let refuse = |changes: &str, advice: &str| {
             Error::input(format!(
-                "the study in {} has another plan, and nothing is overwritten: {changes}. Change that back, or give --out a new folder",
+                "the study in {} has another plan, and nothing is overwritten: {changes}. {advice}, or give --out a new folder",
                 folder.display()
             ))
         };
-        let frozen = ledger.history.design().ok_or_else(|| refuse("it was begun before plans were frozen"))?;
-        let design = with_earlier_bundles(launch, design, frozen);
-        let changes = frozen.changes(&design);
-        if !changes.is_empty() {
-            return Err(refuse(&changes.join("; ")));
+        let history = &ledger.history;
+        let frozen = history.design().ok_or_else(|| refuse("it was begun before plans were frozen", "Report it"))?;
+        let design = design::in_terms_of(history, launch, arm);
+        let changes = frozen.changes(&design).join("; ");
+        let beyond_additions = design::changes_beyond_additions(frozen, &design).join("; ");
+        let only_adds = beyond_additions.is_empty() && design.plan().count() > frozen.plan().count();
+        let amendment = match reason {
+            None if changes.is_empty() => None,
+            None if only_adds => return Err(refuse(&changes, "To add that to the study, pass --amend \"REASON\"")),
+            None => return Err(refuse(&changes, "Change that back")),
+            Some(reason) if only_adds => Some(reason.to_owned()),
+            // The same command resumes a study that it has amended.
+            Some(_) if changes.is_empty() && !history.amendments.is_empty() => None,
+            Some(_) if beyond_additions.is_empty() => {
+                return Err(Error::input(format!(
+                    "the launch file adds no layout, policy, task or condition to the study in {}. Add one, or leave --amend out",
+                    folder.display()
+                )));
+            }
+            Some(_) => return Err(refuse(&beyond_additions, "An amendment can only add. Change that back")),
+        };
+        if amendment.is_some() {
+            design::check_language(launch)?;
         }
-        tracing::info!("resuming {}, which has {} trials", folder.display(), ledger.history.trials.len());
-        Ok(Self { design, folder: RunFolder::continuing(folder), ledger: Some(ledger) })
+        let doing = if amendment.is_some() { "amending" } else { "resuming" };
+        tracing::info!("{doing} {}, which has {} trials", folder.display(), history.trials.len());
+        Ok(Self { design, folder: RunFolder::continuing(folder), ledger: Some(ledger), amendment })
     }
 
-    /// Freezes the plan in a new ledger, unless the study is being resumed.
+    /// Freezes the plan in a new ledger, or records the amendment in the study's own.
     pub fn open(self, launch: &Launch, policies: &PolicyPool) -> Result<Study> {
-        let Self { design, folder, ledger } = self;
+        let Self { design, folder, ledger, amendment } = self;
         folder.make()?;
-        let header = StudyHeader {
+        let descriptions = policies.descriptions().map(|description| json!(description));
+        let mut header = StudyHeader {
             launch: launch.text.to_string(),
             overrides: launch.overrides.clone(),
             chanter: env!("CARGO_PKG_VERSION").into(),
             began: Some(entries::now()),
+            secret: None,
             design: Some(design.clone()),
-            policies: launch
-                .policies
-                .keys()
-                .cloned()
-                .zip(policies.descriptions().map(|description| json!(description)))
-                .collect(),
+            policies: launch.policies.keys().cloned().zip(descriptions).collect(),
         };
-        let ledger = ledger.map_or_else(|| Ledger::create(folder.path(), &header), Ok)?;
+        let is_operated = design.judging == Judging::Operator;
+        let mut ledger = match ledger {
+            Some(ledger) => ledger,
+            None => {
+                header.secret = is_operated.then(draw_secret).transpose()?;
+                Ledger::create(folder.path(), &header)?
+            }
+        };
         chanter_episodes::remove_unnamed_episodes(&folder.path().join("episodes"));
+        if is_operated {
+            record_lost_attempts(&mut ledger, folder.path())?;
+        }
+        if amendment.is_some() {
+            let study = Some(Box::new(header));
+            ledger.append(Entry { reason: amendment, study, ..entries::now_for(Event::Amend) })?;
+        }
         Ok(Study { design, folder, trials_before: ledger.history.trials.len(), ledger })
     }
 }
 
-/// This launch file's studies in the default place that may be the one that is meant, newest first. An operator's is
-/// days of work, so a change to its plan is reported; a simulated one with another plan is simply another study.
-fn unfinished(launch: &Launch, design: &Design) -> Vec<PathBuf> {
-    let stem = format!("{}-", launch.path.file_stem().unwrap_or_default().display());
-    let is_time = |text: &str| text.len() >= 15 && text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
-    let is_own = |entry: &fs::DirEntry| entry.file_name().to_string_lossy().strip_prefix(&stem).is_some_and(is_time);
-    let mut folders = Vec::from_iter(
-        fs::read_dir(launch.results_folder()).into_iter().flatten().flatten().filter(is_own).map(|entry| entry.path()),
-    );
-    folders.sort_by(|a, b| b.cmp(a));
+fn draw_secret() -> Result<u64> {
+    getrandom::u64().map_err(|error| Error::Failed(format!("cannot draw the study's secret: {error}")))
+}
 
-    let mut same_plan = Vec::new();
-    let mut changed_plan = Vec::new();
-    for folder in folders {
-        let Ok(history) = History::read(&folder) else { continue };
-        let Some(frozen) = history.design() else { continue };
-        if Schedule::after(frozen, &history).left().next().is_none() {
-            continue;
+/// A ledger that was restored from a copy lacks the latest attempts. Their files are kept, and their numbers not reused.
+fn record_lost_attempts(ledger: &mut Ledger, folder: &Path) -> Result<()> {
+    let files = ["episodes", "frames"].into_iter().filter_map(|name| fs::read_dir(folder.join(name)).ok()).flatten();
+    let numbers =
+        files.filter_map(|file| file.ok()?.file_name().to_str()?.split(['-', '.']).next()?.parse::<u32>().ok());
+    let Some(attempt) = numbers.max().map(|last| last as usize).filter(|last| *last >= ledger.history.attempts) else {
+        return Ok(());
+    };
+    tracing::warn!(
+        "the study's files go up to attempt {attempt}, and its ledger has only {} attempts, so it seems to be an older \
+         copy. The trials that it lacks will be run again",
+        ledger.history.attempts
+    );
+    Ok(ledger.append(Entry { attempt, ..entries::now_for(Event::Lost) })?)
+}
+
+/// The earlier studies that may be the one that is meant, likeliest first. A change to an operator's plan is reported;
+/// a simulated study with another plan is simply another study.
+fn candidates(launch: &Launch, arm: ArmKind, is_amending: bool) -> Result<Vec<PathBuf>> {
+    let likelihood = |history: &History| {
+        let frozen = history.design()?;
+        let design = design::in_terms_of(history, launch, arm);
+        let is_same = frozen.changes(&design).is_empty();
+        if frozen.rig() != design.rig() {
+            None
+        } else if is_amending {
+            Some(design::changes_beyond_additions(frozen, &design).is_empty())
+        } else {
+            let is_worth_asking = design.judging == Judging::Operator && history.attempts > 0;
+            ((is_same || is_worth_asking) && !history.is_finished()).then_some(is_same)
         }
-        let are_both_operated = frozen.judging == Judging::Operator && design.judging == Judging::Operator;
-        if frozen.hash == with_earlier_bundles(launch, design, frozen).hash {
-            same_plan.push(folder);
-        } else if are_both_operated && frozen.is_real == design.is_real && history.attempts > 0 {
-            changed_plan.push(folder);
-        }
-    }
-    [same_plan, changed_plan].concat()
+    };
+    let studies = earlier::studies(launch)?.into_iter();
+    let mut ranked = Vec::from_iter(studies.filter_map(|(folder, history)| Some((likelihood(&history)?, folder))));
+    ranked.sort_by_key(|(fits, _)| !fits);
+    Ok(ranked.into_iter().map(|(_, folder)| folder).collect())
 }

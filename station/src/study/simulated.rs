@@ -9,6 +9,7 @@ use std::sync::Mutex;
 use std::{fs, thread};
 
 use chanter_runtime::{Blame, Fault, Motion};
+use chanter_sim::Judge;
 use chanter_trials::{Entry, Event, Failure, Planned, Schedule};
 
 use super::entries::{self, EndFrames};
@@ -34,7 +35,10 @@ pub fn run(station: &Station, pending: PendingStudy, jobs: Option<usize>) -> Res
 
     let folder = study.folder.clone();
     let schedule = study.schedule();
-    let waiting = Vec::from_iter(launch.plan.trials().enumerate().filter(|(_, trial)| schedule.wants(trial)));
+    // An amendment moves the trials' places in the plan, so the numbers go on after those that are taken.
+    let first = study.history().amendments.last().map_or(0, |amendment| amendment.attempts);
+    let waiting =
+        Vec::from_iter((first..=usize::MAX).zip(launch.plan.trials()).filter(|(_, trial)| schedule.wants(trial)));
     let jobs = jobs.min(waiting.len());
     let queue = TrialQueue { study, schedule, waiting: waiting.into_iter(), running: BTreeMap::new(), failure: Ok(()) };
     let queue = Mutex::new(queue);
@@ -181,7 +185,7 @@ impl Job<'_> {
             ControlFlow::Continue(())
         })?;
 
-        let entry = entries::measured(entry, &result);
+        let entry = entries::measured(entry, &result, 0, result.ticks_done);
         let summary = result.summary;
         let episode = result.episode?;
         match &summary.fault {
@@ -199,6 +203,7 @@ impl Job<'_> {
         }
         Ok(Some(Entry {
             success: summary.is_success(result.verdict),
+            mistakes: result.milestones.keys().filter(|name| *name == Judge::MISTAKE).cloned().collect(),
             milestones: result.milestones,
             failure: entry.fault.clone().map(Failure::Message),
             start_distance: result.verdict.map(|verdict| verdict.start_distance),

@@ -1,6 +1,6 @@
 //! How large a study is, before it is run.
 
-use chanter_runtime::TICK_HZ;
+use chanter_runtime::{ArmKind, TICK_HZ};
 use chanter_trials::{Plan, power};
 
 use super::design;
@@ -10,12 +10,14 @@ use crate::{Launch, Result};
 pub struct StudySize {
     /// Its numbers of tasks, conditions, policies and layouts.
     pub plan: Plan,
-    /// The hash that would be frozen.
+    /// The hash that would be frozen, if the arm is not an emulator.
     pub plan_hash: String,
     /// At a robot, if each trial takes its time limit and [`Self::BETWEEN_TRIALS_SECONDS`] more.
     pub hours: f64,
-    /// The least difference in rate that would usually be found. `None` if there is none.
+    /// The least difference in pooled rate that would usually be found. `None` if there is none.
     pub smallest_difference: Option<f64>,
+    /// The same on one task under one condition.
+    pub smallest_cell_difference: Option<f64>,
 }
 
 impl StudySize {
@@ -25,10 +27,18 @@ impl StudySize {
 
 /// Makes the checks that a study begins with, and runs nothing.
 pub fn size(launch: &Launch) -> Result<StudySize> {
-    let plan_hash = design::freeze(launch)?.hash;
+    design::check(launch)?;
+    design::check_language(launch)?;
+    let plan_hash = design::freeze(launch, ArmKind::Real).hash;
     let plan = launch.plan;
     let mean_limit =
         launch.tasks.values().map(|task| task.ticks as f64 / f64::from(TICK_HZ)).sum::<f64>() / plan.tasks as f64;
     let hours = plan.count() as f64 * (mean_limit + StudySize::BETWEEN_TRIALS_SECONDS) / 3600.0;
-    Ok(StudySize { plan, plan_hash, hours, smallest_difference: power::smallest_difference(&plan) })
+    Ok(StudySize {
+        plan,
+        plan_hash,
+        hours,
+        smallest_difference: power::smallest_difference(&plan),
+        smallest_cell_difference: power::smallest_cell_difference(&plan),
+    })
 }

@@ -1,52 +1,31 @@
 //! The paragraph that says how the figures came about.
 
-use super::Report;
-use crate::{Design, Judging, Stopping};
-
-fn listed(kind: &str, kinds: &str, names: &[String]) -> String {
-    format!("{} {} ({})", names.len(), if names.len() == 1 { kind } else { kinds }, names.join(", "))
-}
+use super::{Report, protocol};
+use crate::results::Test;
+use crate::{Difference, Rule};
 
 impl Report {
     pub(super) fn methods(&self) -> String {
-        let trials = self.history.trials.len();
-        let mut sentences = match self.history.design() {
-            Some(design) => self.protocol(design),
-            None if self.folder.is_some() => vec![format!(
-                "{trials} trials were run and judged in simulation, with every policy in the same layouts."
-            )],
-            None => vec![format!(
-                "The outcomes of {trials} trials were read from a table; how they were ordered and judged is not known from it."
-            )],
-        };
-        sentences.push("Success rates are given with 95% Wilson intervals.".into());
-        let families = [
-            (self.results.comparisons.len(), "between policies"),
-            (self.results.drops.len(), "with the standard condition"),
-        ];
-        let families = Vec::from_iter(
-            families
-                .iter()
-                .filter(|(count, _)| *count > 0)
-                .map(|(count, kind)| format!("over the comparisons {kind} ({count})")),
-        );
-        if !families.is_empty() {
-            let is_mixed = self.results.comparisons.iter().chain(&self.results.drops).any(|one| one.pairs.is_none());
-            let (test, correction) = match self.stopping {
-                _ if !self.is_paired => ("are unpaired, with Newcombe's 95% interval and Fisher's exact test", "Holm"),
-                Stopping::Fixed => {
-                    ("are paired by layout, with Newcombe's 95% interval and McNemar's exact test", "Holm")
-                }
-                Stopping::Anytime => ("are paired by layout, with an anytime-valid betting test", "Bonferroni"),
-            };
-            let exception = if self.is_paired && is_mixed { " (Fisher's where no layout is shared)" } else { "" };
+        let mut sentences = self.origin();
+        sentences.extend(self.guard_notices());
+        for one in &self.agreements {
+            let kappa = one.kappa.map(|kappa| format!(" (Cohen's kappa {kappa:.2})")).unwrap_or_default();
             sentences.push(format!(
-                "Differences {test}{exception}, two-sided at 0.05 after {correction}'s correction {}.",
-                families.join(", and separately ")
+                "{} scored {} trials again from video, {} of them before any result was shown, and agreed with the first \
+                 score on {}{kappa}.",
+                one.by, one.trials, one.before_results, one.agreed
             ));
         }
-        if self.stopping == Stopping::Anytime {
-            sentences.push("Since trials could stop early, the intervals are descriptive, and differences tend to look larger than they are.".into());
+        sentences.push("Success rates are given with 95% Wilson intervals.".into());
+        sentences.extend(self.pooled_methods());
+        sentences.extend(self.cell_methods());
+        sentences.extend(self.graded_methods());
+        if self.sources.rule != Rule::Fixed {
+            sentences.push(
+                "Since the number of trials was not fixed, the intervals are descriptive, and differences tend to look \
+                 larger than they are."
+                    .into(),
+            );
         }
         if !self.novelty.conditions.is_empty() {
             sentences.push("Novelty is the mean distance of a trial's first frames, in mean patch features, to the nearest training frames.".into());
@@ -55,56 +34,110 @@ impl Report {
         sentences.join(" ")
     }
 
-    fn protocol(&self, design: &Design) -> Vec<String> {
-        let history = &self.history;
-        let planned = design.plan().count();
-        let mut sentences = vec![
-            format!(
-                "We evaluated {} on {} under {}, {}, with Chanter {}.",
-                listed("policy", "policies", &design.policies),
-                listed("task", "tasks", &design.tasks),
-                listed("condition", "conditions", &design.conditions),
-                if design.is_real { "on an AgileX PiPER at 10 Hz" } else { "in simulation at 10 Hz" },
-                history.header.chanter,
-            ),
-            format!(
-                "The plan (SHA-256 {:.12}, seed {}) was frozen before the first trial, with {} layouts for each task and {}; {} of its {planned} trials were run.",
-                design.hash,
-                design.seed,
-                design.layouts,
-                if design.stopping == Stopping::Fixed {
-                    "no early stopping"
-                } else {
-                    "a rule to stop a task and condition once all policies were separated"
-                },
-                history.trials.len(),
-            ),
-        ];
-        if design.policies.len() > 1 {
-            sentences.push("In each layout, all policies ran in a fresh random order.".into());
+    fn origin(&self) -> Vec<String> {
+        let interim = self.sources.is_interim.then(|| "This is an interim report of an unfinished study.".to_owned());
+        let mut sentences = Vec::from_iter(interim);
+        match &self.sources.studies[..] {
+            [] => sentences.push(format!(
+                "The outcomes of {} trials were read from a table; how they were ordered and judged is not known from it.",
+                self.sources.trials.len()
+            )),
+            [only] => sentences.extend(protocol::describe(&only.history)),
+            studies => {
+                sentences.push(format!(
+                    "{} studies were joined. Policies of different studies were not interleaved, and were paired only in \
+                     the same scenes. The tests assume that no study was added because of another's results.",
+                    studies.len()
+                ));
+                for study in studies {
+                    sentences.push(format!("Study {}:", study.name));
+                    sentences.extend(protocol::describe(&study.history));
+                }
+                let differences = self.sources.plan_differences().join("; ");
+                sentences.extend((!differences.is_empty()).then(|| format!("Their plans differ: {differences}.")));
+            }
         }
-        if design.conditions.len() > 1 {
-            sentences.push(format!(
-                "The same layouts served all conditions, which alternated in counterbalanced batches of {}.",
-                design.batch.min(design.layouts)
-            ));
-        }
-        if design.judging == Judging::Simulator {
-            sentences.push("The simulator judged each trial, and inference took each policy's declared delay.".into());
-            return sentences;
-        }
-        sentences.push(match history.unblinded_early {
-            _ if !design.is_blind() => "An operator scored each trial.".into(),
-            None => "An operator who was not shown the policy scored each trial.".into(),
-            Some(scored) => format!("An operator who was not shown the policy scored each trial, but scoring went on after the results were unblinded, at trial {scored}."),
-        });
-        sentences.push(format!(
-            "Takeovers and faults of a policy counted as failures, and so did stops unless they were voided. \
-             Attempts voided and run again: {}, of which {} had been stopped. Scores taken back and given again: {}.",
-            history.voids.len(),
-            history.voids.iter().filter(|entry| entry.failure.is_some()).count(),
-            history.undos
-        ));
         sentences
     }
+
+    fn correction(&self) -> &'static str {
+        match self.sources.rule {
+            Rule::Fixed => "Holm's correction",
+            Rule::Anytime | Rule::Unplanned => "Bonferroni's correction for all that were planned",
+        }
+    }
+
+    fn pooled_methods(&self) -> Vec<String> {
+        let pooled = &self.results.pooled;
+        if !self.pools_cells() {
+            return Vec::new();
+        }
+        let mut sentences = vec![match self.sources.rule {
+            Rule::Fixed => "Pooled figures cover all tasks and conditions, with standard errors clustered by layout.",
+            _ => "Pooled figures cover the layouts in which a policy has met every task and condition, with standard errors clustered by layout.",
+        }
+        .to_owned()];
+        if !pooled.differences.is_empty() {
+            sentences.push(format!(
+                "The headline comparison is the pooled difference in success rate, {}, two-sided at 0.05 after {} over \
+                 the pairs of policies.",
+                tests_of(pooled.differences.iter()),
+                self.correction()
+            ));
+        }
+        if !pooled.drop_differences.is_empty() {
+            sentences.push(format!(
+                "A policy's drop is its rate under the standard condition less its rate under the others, and drops are \
+                 compared {}.",
+                tests_of(pooled.drop_differences.iter())
+            ));
+        }
+        sentences
+    }
+
+    fn cell_methods(&self) -> Option<String> {
+        let families =
+            [(&self.results.comparisons, "between policies"), (&self.results.drops, "with the standard condition")];
+        let families = families.into_iter().filter(|(family, _)| !family.is_empty());
+        let tests = tests_of(families.clone().flat_map(|(family, _)| family).map(|one| &one.result));
+        let families = families.map(|(family, kind)| format!("over the comparisons {kind} ({})", family.len()));
+        let families = Vec::from_iter(families).join(", and separately ");
+        (!families.is_empty()).then(|| {
+            format!(
+                "Differences on one task have Newcombe's 95% interval and are tested {tests}, two-sided at 0.05 after {} \
+                 {families}.",
+                self.correction()
+            )
+        })
+    }
+
+    fn graded_methods(&self) -> Vec<String> {
+        let progress = if self.is_of_sheet() {
+            "Progress is the table's score"
+        } else {
+            "Progress is the share of a task's milestones and its success that were reached, less one for each mistake"
+        };
+        let seconds = "Time to success counts a failure as the time limit (a restricted mean)";
+        let measures = [(&self.results.progress, progress), (&self.results.seconds_to_success, seconds)];
+        let described = measures.into_iter().filter_map(|(graded, meaning)| {
+            Some(match &graded.as_ref()?.differences[..] {
+                [] => format!("{meaning}."),
+                all => format!("{meaning}; it is a secondary outcome, compared {}.", tests_of(all.iter())),
+            })
+        });
+        described.collect()
+    }
+}
+
+fn tests_of<'a>(differences: impl Iterator<Item = &'a Difference>) -> String {
+    let tests = differences.map(|one| match (one.test, one.pairs) {
+        (Test::McNemar, _) => "paired by layout, by McNemar's exact test",
+        (Test::Fisher, _) => "unpaired, by Fisher's exact test",
+        (Test::SignFlip, _) => "paired by layout, by an exact sign-flip test over layouts",
+        (Test::ClusteredT, Some(_)) => "paired by layout, by a cluster-robust t test",
+        (Test::ClusteredT, None) => "unpaired within each task and condition, by a cluster-robust t test",
+        (Test::Betting, _) => "paired by layout, by an anytime-valid betting test",
+        (Test::None, _) => "not at all where they are unpaired",
+    });
+    Vec::from_iter(indexmap::IndexSet::<_>::from_iter(tests)).join(", or ")
 }

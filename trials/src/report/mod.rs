@@ -1,134 +1,82 @@
 //! A study written up: one HTML page, and its figures as JSON, CSV, LaTeX and SVG.
 
 mod files;
+mod findings;
 mod html;
 mod methods;
 mod plot;
+mod protocol;
 mod sheet;
+mod sources;
+mod totals;
 
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use chanter_runtime::Percentiles;
-use indexmap::IndexMap;
-use serde::Serialize;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
+use crate::agreement::{Agreement, agreements};
 use crate::novelty::NoveltyResults;
 use crate::spreadsheet::Spreadsheet;
-use crate::statistics::quantile;
-use crate::{Entry, History, Outcome, Results, Stopping};
+use crate::{History, Outcome, Results};
 pub use sheet::Sheet;
-
-#[derive(Serialize)]
-struct Milestone {
-    task: String,
-    condition: String,
-    policy: String,
-    milestone: String,
-    reached: u64,
-    trials: u64,
-}
-
-/// How one policy ran, over all its trials.
-#[derive(Serialize)]
-pub struct PolicyTotals {
-    pub name: String,
-    pub settings: Value,
-    /// The median of the trials' medians, the 99th percentile of theirs, and the longest of all.
-    pub inference_ms: Option<Percentiles>,
-    pub ticks: u64,
-    pub missed_ticks: u64,
-    pub starved_ticks: u64,
-    /// Servo steps in which the guard limited the speed, a boundary or the lead.
-    pub interventions: u64,
-    /// The trials' median.
-    pub smoothness: Option<f64>,
-    pub voids: usize,
-}
+use sheet::Unit;
+use sources::{Attempt, Sources};
+pub use sources::{JoinError, Source};
+use totals::Milestone;
+pub use totals::PolicyTotals;
 
 pub struct Report {
     title: String,
-    history: History,
-    /// Where the ledger and its pictures are. `None` for a spreadsheet.
-    folder: Option<PathBuf>,
-    is_paired: bool,
-    stopping: Stopping,
+    sources: Sources,
     results: Results,
     /// With each trial that was ever voided as a failure.
     pessimistic: Option<Results>,
     milestones: Vec<Milestone>,
     novelty: NoveltyResults,
     policies: Vec<PolicyTotals>,
-}
-
-fn outcome(entry: &Entry, is_paired: bool) -> Outcome<'_> {
-    let Entry { task, condition, policy, layout, success, .. } = entry;
-    Outcome { task, condition, policy, layout: is_paired.then_some(*layout), success: *success }
+    agreements: Vec<Agreement>,
 }
 
 impl Report {
-    pub fn of_study(title: &str, folder: &Path, history: History) -> Self {
-        Self::new(title, history, Some(folder.into()), true)
+    pub fn of_study(study: Source) -> Self {
+        Self::new(study.name.clone(), Sources::of_studies(vec![study]))
+    }
+
+    /// Trials of different studies are paired only where they had the same scene.
+    pub fn of_studies(studies: Vec<Source>) -> Result<Self, JoinError> {
+        sources::check_join(&studies)?;
+        let title = Vec::from_iter(studies.iter().map(|study| &*study.name)).join(" and ");
+        Ok(Self::new(title, Sources::of_studies(studies)))
     }
 
     pub fn of_spreadsheet(title: &str, sheet: Spreadsheet) -> Self {
-        let mut history = History::default();
-        history.trials = sheet.trials;
-        Self::new(title, history, None, sheet.has_layouts)
+        Self::new(title.into(), Sources::of_sheet(sheet))
     }
 
-    fn new(title: &str, history: History, folder: Option<PathBuf>, is_paired: bool) -> Self {
-        let (design, stopping) = (history.design(), history.design().map(|design| design.stopping).unwrap_or_default());
-        let results = Results::of(
-            &Vec::from_iter(history.trials.iter().map(|entry| outcome(entry, is_paired))),
-            stopping,
-            design,
-        );
-        let pessimistic = (!history.voids.is_empty()).then(|| {
+    fn new(title: String, sources: Sources) -> Self {
+        let results = Results::of(&Vec::from_iter(sources.trials.iter().map(Attempt::outcome)), sources.analysis());
+        let pessimistic = (!sources.voids.is_empty()).then(|| {
             // A void takes its rerun's place.
-            let all = history
-                .trials
-                .iter()
-                .chain(&history.voids)
-                .map(|entry| ((&entry.task, &entry.condition, &entry.policy, entry.layout), outcome(entry, true)));
-            Results::of(&Vec::from_iter(all.collect::<IndexMap<_, _>>().into_values()), stopping, design)
+            let all = sources.trials.iter().chain(&sources.voids).map(Attempt::outcome);
+            let all = all.map(|one| {
+                ((one.task, one.condition, one.policy, one.layout), Outcome { progress: None, seconds: None, ..one })
+            });
+            Results::of(&Vec::from_iter(all.collect::<IndexMap<_, _>>().into_values()), sources.analysis())
         });
-
-        let mut counts: IndexMap<_, IndexMap<&String, [u64; 2]>> =
-            results.cells.iter().map(|cell| ([&cell.task, &cell.condition, &cell.policy], IndexMap::new())).collect();
-        for (entry, (name, reached)) in
-            history.trials.iter().flat_map(|entry| entry.milestones.iter().map(move |milestone| (entry, milestone)))
-        {
-            let [times, trials] = counts[&[&entry.task, &entry.condition, &entry.policy]].entry(name).or_default();
-            (*times, *trials) = (*times + u64::from(*reached), *trials + 1);
-        }
-        let milestones = counts.into_iter().flat_map(|(names, counts)| {
-            counts.into_iter().map(move |(milestone, [reached, trials])| {
-                let ([task, condition, policy], milestone) = (names.map(String::clone), milestone.clone());
-                Milestone { task, condition, policy, milestone, reached, trials }
-            })
-        });
-        let milestones = milestones.collect();
-        let names: indexmap::IndexSet<_> = design
-            .iter()
-            .flat_map(|design| &design.policies)
-            .chain(results.cells.iter().map(|cell| &cell.policy))
-            .collect();
-        let policies = names.into_iter().map(|name| PolicyTotals::of(name, &history)).collect();
-        let novelty = NoveltyResults::of(&history.trials, &results.cells);
+        let names =
+            IndexSet::<_>::from_iter(sources.policies.keys().chain(results.cells.iter().map(|cell| &cell.policy)));
         Self {
-            title: title.into(),
-            history,
-            folder,
-            is_paired,
-            stopping,
-            results,
+            title,
             pessimistic,
-            milestones,
-            novelty,
-            policies,
+            milestones: totals::milestones(&sources, &results.cells),
+            novelty: NoveltyResults::of(sources.entries(), &results.cells),
+            policies: names.into_iter().map(|name| PolicyTotals::of(name, &sources)).collect(),
+            agreements: sources.studies.iter().flat_map(|study| agreements(&study.history)).collect(),
+            results,
+            sources,
         }
     }
 
@@ -140,22 +88,63 @@ impl Report {
         &self.results
     }
 
+    fn histories(&self) -> impl Iterator<Item = &History> + Clone {
+        self.sources.studies.iter().map(|study| &study.history)
+    }
+
+    fn is_of_sheet(&self) -> bool {
+        self.sources.studies.is_empty()
+    }
+
+    /// Whether the pooled figures cover more than one task and condition.
+    fn pools_cells(&self) -> bool {
+        let cells = &self.results.cells;
+        cells.iter().any(|cell| (&cell.task, &cell.condition) != (&cells[0].task, &cells[0].condition))
+    }
+
     pub fn to_json(&self) -> Value {
         let mut report = json!(self.results);
+        let hashes = Vec::from_iter(self.sources.designs().map(|design| &design.hash));
+        report["finding"] = json!(self.finding());
+        report["notices"] = json!(self.notices());
+        report["interim"] = json!(self.sources.is_interim);
         report["policies"] = json!(self.policies);
         report["milestones"] = json!(self.milestones);
         report["novelty"] = json!(self.novelty);
-        report["voids"] = json!(self.history.voids);
+        report["voids"] = self.sources.voids.iter().map(|void| json!(void.entry)).collect();
         report["voids_as_failures"] = json!(self.pessimistic);
-        report["plan_hash"] = json!(self.history.design().map(|design| &design.hash));
+        report["amendments"] = self.histories().flat_map(|history| &history.amendments).map(|one| json!(one)).collect();
+        report["corrections"] =
+            self.histories().flat_map(|history| &history.corrections).map(|one| json!(one)).collect();
+        report["agreement"] = json!(self.agreements);
+        report["plan_hash"] = json!(hashes.first().filter(|_| self.sources.studies.len() == 1));
+        report["plan_differences"] = json!(self.sources.plan_differences());
         report["methods"] = json!(self.methods());
         report
     }
 
-    /// For a terminal: the rates, the comparisons and the novelty. A sheet may have only its heading.
-    pub fn summary(&self) -> [Sheet; 4] {
-        let differences = sheet::differences(&self.results.comparisons, "condition", "policies");
-        [sheet::rates(&self.results), differences, sheet::distances(&self.novelty), sheet::predictions(&self.novelty)]
+    /// The tables for a terminal.
+    pub fn summary(&self) -> Vec<Sheet> {
+        let Results { pooled, progress, seconds_to_success, comparisons, .. } = &self.results;
+        let mut sheets = vec![
+            sheet::rates(&self.results),
+            sheet::comparisons(comparisons, "condition", "policies"),
+            sheet::distances(&self.novelty),
+            sheet::predictions(&self.novelty),
+        ];
+        if self.pools_cells() {
+            sheets.push(sheet::pooled_rates(&pooled.rates));
+            sheets.push(sheet::differences(&pooled.differences, "pooled success", Unit::Rate));
+            sheets.push(sheet::differences(&pooled.drop_differences, "drop from standard", Unit::Drop));
+        }
+        for (graded, name, unit) in
+            [(progress, "progress", Unit::Rate), (seconds_to_success, "time to success", Unit::Seconds)]
+        {
+            sheets.extend(graded.iter().flat_map(|graded| sheet::graded(graded, name, unit)));
+        }
+        sheets.push(sheet::agreements(&self.agreements));
+        sheets.retain(|sheet| sheet.len() > 1);
+        sheets
     }
 
     /// Replaces the files of an earlier report, and gives the page's path.
@@ -169,32 +158,5 @@ impl Report {
         all.push(("report.html".into(), self.html(&plots)));
         all.into_iter().try_for_each(|(name, contents): (String, _)| fs::write(folder.join(name), contents))?;
         Ok(folder.join("report.html"))
-    }
-}
-
-impl PolicyTotals {
-    fn of(name: &String, history: &History) -> Self {
-        let trials = || history.trials.iter().filter(|entry| entry.policy == *name);
-        let across = |share, part: fn(Percentiles) -> f64| {
-            quantile(trials().filter_map(|entry| entry.inference_ms).map(part), share)
-        };
-        let times = || {
-            Some(Percentiles {
-                p50: across(0.5, |times| times.p50)?,
-                p99: across(0.99, |times| times.p99)?,
-                max: across(1.0, |times| times.max)?,
-            })
-        };
-        Self {
-            name: name.clone(),
-            settings: history.header.policies.get(name).cloned().unwrap_or_default(),
-            inference_ms: times(),
-            ticks: trials().map(|entry| entry.ticks).sum(),
-            missed_ticks: trials().map(|entry| entry.missed_ticks).sum(),
-            starved_ticks: trials().map(|entry| entry.starved_ticks).sum(),
-            interventions: trials().map(|entry| entry.interventions.clamps()).sum(),
-            smoothness: quantile(trials().filter_map(|entry| entry.smoothness), 0.5),
-            voids: history.voids.iter().filter(|entry| entry.policy == *name).count(),
-        }
     }
 }

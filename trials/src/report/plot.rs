@@ -84,14 +84,19 @@ impl Report {
         let difference = |one: &Comparison, shared: &str, label: String| Row {
             group: group(&one.task, shared),
             label,
-            values: percent(one.difference, one.interval),
-            is_filled: one.separated,
+            values: percent(one.result.difference, one.result.interval),
+            is_filled: one.result.separated,
         };
         let between = self.results.comparisons.iter().map(|one| {
-            difference(one, one.condition.as_deref().unwrap_or_default(), format!("{} less {}", one.a, one.b))
+            difference(
+                one,
+                one.condition.as_deref().unwrap_or_default(),
+                format!("{} less {}", one.result.a, one.result.b),
+            )
         });
         let drops =
-            self.results.drops.iter().map(|one| difference(one, &one.b, one.policy.clone().unwrap_or_default()));
+            self.results.drops.iter().map(|one| difference(one, &one.result.b, one.policy.clone().unwrap_or_default()));
+        let interim = if self.sources.is_interim { "INTERIM. " } else { "" };
         let plots = [
             ("rates", Vec::from_iter(rates), 0.0, "Success rate, % (95% interval)"),
             ("comparisons", between.collect(), -100.0, "Difference, points (95% interval; open if not separated)"),
@@ -100,7 +105,7 @@ impl Report {
         plots
             .into_iter()
             .filter(|(_, rows, ..)| !rows.is_empty())
-            .map(|(name, rows, least, caption)| (name, draw(&rows, least, caption)))
+            .map(|(name, rows, least, caption)| (name, draw(&rows, least, &format!("{interim}{caption}"))))
             .collect()
     }
 }

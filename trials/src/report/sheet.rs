@@ -1,8 +1,11 @@
 //! The report's tables, as rows of text. The first row is the heading.
 
 use super::{Milestone, PolicyTotals};
+use crate::agreement::Agreement;
 use crate::novelty::{Half, NoveltyResults};
-use crate::{Comparison, Entry, Results};
+use crate::pooled::{Graded, Mean, PolicyRates};
+use crate::results::Test;
+use crate::{Comparison, Correction, Difference, Entry, Results};
 
 pub type Sheet = Vec<Vec<String>>;
 
@@ -30,24 +33,119 @@ pub fn rates(results: &Results) -> Sheet {
     sheet(["task", "condition", "policy", "successes", "rate", "95% Wilson interval"], rows)
 }
 
+/// What a figure measures.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unit {
+    Rate,
+    Drop,
+    Seconds,
+}
+
+impl Unit {
+    fn scale(self, value: f64) -> f64 {
+        // Adding zero turns -0 into 0.
+        value * if self == Self::Seconds { 1.0 } else { 100.0 } + 0.0
+    }
+}
+
+const DIFFERENCE_HEADING: [&str; 6] = ["difference", "95% interval", "pairs", "p", "corrected", "finding"];
+
+/// Who is compared, and then the columns of [`DIFFERENCE_HEADING`].
+fn difference(one: &Difference, unit: Unit) -> [String; 7] {
+    let [low, high] = one.interval.map(|limit| unit.scale(limit));
+    let (more, less) = if one.difference > 0.0 { (&one.a, &one.b) } else { (&one.b, &one.a) };
+    let finding = match unit {
+        _ if one.test == Test::None => "not tested".into(),
+        _ if !one.separated => "not separated".into(),
+        Unit::Rate => format!("{more} is higher"),
+        Unit::Drop => format!("{less} drops less"),
+        Unit::Seconds => format!("{less} is quicker"),
+    };
+    let gap = unit.scale(one.difference);
+    [
+        format!("{} less {}", one.a, one.b),
+        if unit == Unit::Seconds { format!("{gap:+.1} s") } else { format!("{gap:+.0} points") },
+        format!("{low:+.1} to {high:+.1}"),
+        one.pairs.map_or("unpaired".into(), |pairs| pairs.to_string()),
+        p_value(one.p),
+        p_value(one.p_adjusted),
+        finding,
+    ]
+}
+
+fn with_heading(first: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Sheet {
+    [first.iter().chain(&DIFFERENCE_HEADING).map(ToString::to_string).collect()].into_iter().chain(rows).collect()
+}
+
 /// `shared` is what the two sides have in common, and `compared` what they are.
-pub fn differences(comparisons: &[Comparison], shared: &str, compared: &str) -> Sheet {
+pub fn comparisons(comparisons: &[Comparison], shared: &str, compared: &str) -> Sheet {
     let rows = comparisons.iter().map(|one| {
-        let [low, high] = one.interval.map(|limit| limit * 100.0);
-        let better = if one.difference > 0.0 { &one.a } else { &one.b };
+        let common = one.condition.clone().or(one.policy.clone()).unwrap_or_default();
+        [one.task.clone(), common].into_iter().chain(difference(&one.result, Unit::Rate)).collect()
+    });
+    with_heading(&["task", shared, compared], rows)
+}
+
+pub fn differences(differences: &[Difference], measure: &str, unit: Unit) -> Sheet {
+    with_heading(&[measure], differences.iter().map(|one| difference(one, unit).into()))
+}
+
+fn mean(mean: &Mean, unit: Unit) -> String {
+    let [value, low, high] = [mean.mean, mean.interval[0], mean.interval[1]].map(|value| unit.scale(value));
+    let symbol = match unit {
+        Unit::Rate => "%",
+        Unit::Drop => " points",
+        Unit::Seconds => " s",
+    };
+    format!("{value:.1}{symbol} ({low:.1} to {high:.1})")
+}
+
+pub fn pooled_rates(rates: &[PolicyRates]) -> Sheet {
+    let rows = rates.iter().map(|one| {
+        let part = |part: &Option<Mean>, unit| part.as_ref().map(|part| mean(part, unit)).unwrap_or_default();
         [
-            one.task.clone(),
-            one.condition.clone().or(one.policy.clone()).unwrap_or_default(),
-            format!("{} less {}", one.a, one.b),
-            format!("{:+.0} points", one.difference * 100.0 + 0.0),
-            format!("{low:+.1} to {high:+.1}"),
-            one.pairs.map_or("unpaired".into(), |pairs| pairs.to_string()),
-            p_value(one.p),
-            p_value(one.p_adjusted),
-            if one.separated { format!("{better} is higher") } else { "not separated".into() },
+            one.policy.clone(),
+            one.overall.trials.to_string(),
+            mean(&one.overall, Unit::Rate),
+            part(&one.in_distribution, Unit::Rate),
+            part(&one.out_of_distribution, Unit::Rate),
+            part(&one.drop, Unit::Drop),
         ]
     });
-    sheet(["task", shared, compared, "difference", "95% interval", "pairs", "p", "corrected", "finding"], rows)
+    let mut sheet =
+        sheet(["policy", "trials", "pooled success", "in distribution", "out of distribution", "drop"], rows);
+    if rates.iter().all(|one| one.drop.is_none()) {
+        sheet.iter_mut().for_each(|row| row.truncate(3));
+    }
+    sheet
+}
+
+/// Each policy's mean, and the differences.
+pub fn graded(graded: &Graded, measure: &str, unit: Unit) -> [Sheet; 2] {
+    let means = graded.means.iter().map(|(policy, own)| [policy.clone(), mean(own, unit)]);
+    [sheet(["policy", &format!("mean {measure}")], means), differences(&graded.differences, measure, unit)]
+}
+
+pub fn agreements(agreements: &[Agreement]) -> Sheet {
+    let rows = agreements.iter().map(|one| {
+        let [low, high] = one.interval.map(|limit| limit * 100.0);
+        [
+            one.by.clone(),
+            format!("{}/{} ({low:.0}% to {high:.0}%)", one.agreed, one.trials),
+            one.kappa.map_or("n/a".into(), |kappa| format!("{kappa:.2}")),
+            one.before_results.to_string(),
+            Vec::from_iter(one.disputed.iter().map(usize::to_string)).join(", "),
+        ]
+    });
+    sheet(["second scorer", "agreed", "Cohen's kappa", "scored blind", "attempts in dispute"], rows)
+}
+
+pub fn corrections<'a>(corrections: impl Iterator<Item = &'a Correction>) -> Sheet {
+    let rows = corrections.map(|one| {
+        let [was, is] = one.success.map(|success| if success { "success" } else { "failure" }.to_owned());
+        [one.attempt.to_string(), was, is, if one.results_seen { "yes" } else { "no" }.into(), one.reason.clone()]
+    });
+    sheet(["attempt", "was", "is", "results seen", "reason"], rows)
 }
 
 fn area(auroc: Option<f64>) -> String {
@@ -108,8 +206,8 @@ pub fn milestones(milestones: &[Milestone]) -> Sheet {
         .collect()
 }
 
-pub fn voids(voids: &[Entry]) -> Sheet {
-    let rows = voids.iter().map(|entry| {
+pub fn voids<'a>(voids: impl Iterator<Item = &'a Entry>) -> Sheet {
+    let rows = voids.map(|entry| {
         let [attempt, layout] = [entry.attempt, entry.layout].map(|number| number.to_string());
         [
             attempt,

@@ -6,7 +6,6 @@ mod preparing;
 mod running;
 mod scoring;
 
-use chanter_runtime::seed;
 use chanter_trials::Event;
 
 use super::{PendingStudy, Study};
@@ -16,7 +15,7 @@ use crate::policy::PolicyPool;
 use crate::rig::Pace;
 use crate::session::{Confirmation, Intent, Policies, Preflight, SessionOptions, in_degrees};
 use crate::teleop::TeleopInput;
-use crate::{Error, Launch, Publishers, Result, Session, Station};
+use crate::{Launch, Publishers, Result, Session, Station};
 
 const QUIT: char = 'q';
 const UNDO: char = 'u';
@@ -30,11 +29,6 @@ struct OperatorStudy<'a> {
 
 pub fn run(station: &Station, pending: PendingStudy, pace: Pace) -> Result<(Study, Result<()>)> {
     let launch = station.launch;
-    if !station.operator.is_present() && launch.console_port.is_none() {
-        return Err(Error::input(
-            "an operator needs a terminal or the console. Run it in one, or remove console.enabled = false",
-        ));
-    }
     let takeover = TeleopInput::for_takeover(station)?;
     let mut publishers = Publishers::on_network(launch, &station.stop)?.with_console(launch, None)?;
     publishers.is_blind = pending.design.is_blind();
@@ -99,11 +93,6 @@ impl OperatorStudy<'_> {
     fn ask(&mut self, heading: &str, line: &str, actions: Vec<Action>) -> Result<char> {
         let prompt = self.prompt(heading, vec![line.into()], actions);
         Ok(self.session.choose(&prompt)?.key)
-    }
-
-    /// Each attempt has a code of its own, since a label for each policy would soon be learned.
-    fn code(&self, attempt: usize) -> String {
-        format!("{:04X}", seed::derive(self.study.design.seed, "code", attempt as u64) as u16)
     }
 
     fn announce_motion(&self, heading: &str, mut lines: Vec<String>, actions: Vec<Action>) {

@@ -9,6 +9,7 @@ use crate::attempt::{Attempt, TrialSetup};
 use crate::operator::{Action, ENTER, Prompt};
 use crate::session::{ARRIVED, plan};
 use crate::study::layouts;
+use crate::study::photos::{self, Reference};
 
 /// A gripper that is within this of its opening at the start is there, m.
 const GRIPPER_ARRIVED: f64 = 0.005;
@@ -38,11 +39,12 @@ impl OperatorStudy<'_> {
         if let Some((simulation, scene)) = self.session.rig.simulation().zip(scene) {
             simulation.rearrange(scene);
         }
-        let prompt = self.set_up(&attempt.setup)?;
+        let reference = photos::reference(&attempt.setup, self.study.history(), &self.study.folder);
+        let prompt = self.set_up(&attempt.setup, reference.as_ref())?;
         let answer = self.session.choose(&prompt)?;
         if answer.key == ENTER {
-            if prompt.references.is_empty() && prompt.markers.is_empty() {
-                layouts::take_photos(&attempt.setup, &self.study.folder, &answer.frames)?;
+            if !reference.is_some_and(|reference| reference.is_of_this_scene) {
+                photos::take(&attempt.setup, &self.study.folder, &answer.frames)?;
             }
             self.attempt(&attempt, motion)?;
         }
@@ -60,14 +62,11 @@ impl OperatorStudy<'_> {
         Ok(key)
     }
 
-    fn set_up(&self, setup: &TrialSetup) -> Result<Prompt> {
+    fn set_up(&self, setup: &TrialSetup, reference: Option<&Reference>) -> Result<Prompt> {
         let TrialSetup { task_name, condition_name, layout, .. } = *setup;
         let history = self.study.history();
-        let folder = &self.study.folder;
         let markers = layouts::markers(setup)?;
-        // Until a trial in it counts, its photo may be of a scene that was set up wrongly.
-        let is_used = history.trials.iter().any(|entry| entry.task == task_name && entry.layout == layout);
-        let references = if is_used && markers.is_empty() { layouts::photos(setup, folder)? } else { Vec::new() };
+        let references = reference.map(Reference::read).transpose()?.unwrap_or_default();
 
         let mut lines = Vec::new();
         if history.trials.last().is_none_or(|last| last.task != task_name || last.condition != condition_name) {
@@ -75,18 +74,22 @@ impl OperatorStudy<'_> {
         }
         lines.push(format!("Task {task_name}, condition {condition_name}, layout {layout}: “{}”", setup.instruction()));
         lines.extend(setup.task.setup.iter().chain(&setup.condition.setup).cloned());
-        lines.push(if !markers.is_empty() {
+        lines.extend(match reference.and_then(|reference| Some((reference.is_of_this_scene, reference.paths.first()?))) {
+            Some((true, photo)) => Some(format!("Place everything as in the photo, {}.", photo.display())),
+            _ if !markers.is_empty() => None,
+            Some((false, photo)) => Some(format!(
+                "Place the task's objects as in the photo, {}, and set this condition up. A new photo is taken at the start.",
+                photo.display()
+            )),
+            None => Some("Arrange a new layout. Its photo is taken at the start.".into()),
+        });
+        if !markers.is_empty() {
             let place =
                 |(object, [x, y]): (_, [f64; 2])| format!("{object} at x {:.0}, y {:.0} cm", 100.0 * x, 100.0 * y);
             let places = Vec::from_iter(layouts::places(setup)?.into_iter().map(place));
-            format!("Put each object on its marker: {}.", places.join("; "))
-        } else if references.is_empty() {
-            "Arrange a new layout. Its photo is taken at the start.".into()
-        } else {
-            let photo = folder.path().join(layouts::photo_names(setup).next().unwrap_or_default());
-            format!("Place the task's objects as in the photo, {}.", photo.display())
-        });
-        let heading = format!("Set up trial {}", self.code(history.attempts));
+            lines.push(format!("Put each object on its marker: {}.", places.join("; ")));
+        }
+        let heading = format!("Set up trial {}", history.code(history.attempts));
         Ok(Prompt {
             markers,
             references,

@@ -20,6 +20,9 @@ const END_TRIAL: char = 'e';
 impl OperatorStudy<'_> {
     /// Every policy's first move comes at the same time, after the slowest could have answered.
     fn late_start(&self, policy: usize) -> LateStart {
+        if !self.study.design.is_blind() {
+            return LateStart::default();
+        }
         let ticks_for = |(setup, took): (&PolicySetup, Duration)| {
             setup.delay.max(took.mul_f64(1.5)).div_duration_f64(TICK_PERIOD) as u64 + 1
         };
@@ -31,15 +34,16 @@ impl OperatorStudy<'_> {
 
     pub(super) fn attempt(&mut self, attempt: &Attempt, mut motion: Motion) -> Result<()> {
         motion.start = self.late_start(attempt.policy_index);
-        motion.ticks += motion.start.first_move;
+        let first_move = motion.start.first_move;
+        motion.ticks += first_move;
         motion.steering = self.takeover.as_ref().map(|input| input.steering.clone());
 
         let number = self.study.history().attempts;
-        let code = self.code(number);
+        let code = self.study.history().code(number);
         let name = format!("episodes/{number:05}-{code}.mcap");
         let entry = Entry {
             event: Event::Started,
-            time: Some(entries::now()),
+            mistakes: attempt.setup.task.mistakes.clone(),
             episode: self.launch.recording.then(|| name.clone()),
             ..entries::planned(attempt, number, &motion)
         };
@@ -79,7 +83,7 @@ impl OperatorStudy<'_> {
             failure: failure(&result.summary, is_over.is_requested()),
             episode: result.episode.as_ref().map_or(entry.episode.clone(), Clone::clone),
             frames: ends.save(&self.study.folder, number, self.launch.plan.count())?,
-            ..entries::measured(entry, &result)
+            ..entries::measured(entry, &result, first_move, 0)
         };
         let settled = self.settle(entry, result);
         operator.clear_status();
@@ -125,6 +129,9 @@ impl OperatorStudy<'_> {
 fn failure(summary: &Summary, was_ended: bool) -> Option<Failure> {
     match summary.fault.as_ref().map(Fault::blame) {
         Some(Blame::Scene) => Some(Failure::Novelty),
+        _ if matches!(summary.fault, Some(Fault::NotFollowing { .. })) && summary.operator_ticks == 0 => {
+            Some(Failure::NotFollowing)
+        }
         Some(Blame::Policy) => Some(Failure::PolicyFault),
         _ if summary.operator_ticks > 0 => Some(Failure::Takeover),
         _ if summary.stopped && !was_ended => Some(Failure::Stop),

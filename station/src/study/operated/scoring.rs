@@ -17,12 +17,7 @@ const VOID_REASONS: [&str; 4] = [
 impl OperatorStudy<'_> {
     pub(super) fn undo(&mut self) -> Result<()> {
         let attempt = self.study.history().attempts - 1;
-        Ok(self.study.ledger.append(Entry {
-            event: Event::Undo,
-            attempt,
-            time: Some(entries::now()),
-            ..Entry::default()
-        })?)
+        Ok(self.study.ledger.append(Entry { attempt, ..entries::now_for(Event::Undo) })?)
     }
 
     pub(super) fn void(&mut self, entry: Entry, reason: &str) -> Result<()> {
@@ -38,7 +33,7 @@ impl OperatorStudy<'_> {
     pub(super) fn score(&mut self, mut entry: Entry) -> Result<Option<char>> {
         let names = &self.launch.tasks[&entry.task].milestones;
         entry.milestones = names.iter().map(|name| (name.clone(), entry.milestones.get(name) == Some(&true))).collect();
-        let heading = format!("Score trial {}", self.code(entry.attempt));
+        let heading = format!("Score trial {}", self.study.history().code(entry.attempt));
         let question = match &entry.failure {
             Some(failure) => format!("It cannot be a success: {failure}."),
             None => format!("Was “{}” done?", entry.instruction),

@@ -1,0 +1,102 @@
+//! What a reader must see first: the finding, and whatever qualifies it.
+
+use super::sheet::p_value;
+use super::{PolicyTotals, Report};
+use crate::results::Test;
+use crate::{Difference, Rule};
+
+/// A guard that limits less than this share of the servo steps has only smoothed a start or two.
+const NOTICEABLE_SHARE: f64 = 0.01;
+const DIFFERENCES_SHOWN: usize = 8;
+
+impl Report {
+    /// The headline comparison, in a sentence or two.
+    pub fn finding(&self) -> String {
+        let pooled = &self.results.pooled;
+        let trials = self.sources.trials.len();
+        let place = match self.sources.designs().next().filter(|design| !design.is_real).map(|design| design.rig()) {
+            Some("emulated") => " on an emulated arm",
+            Some(_) => " in simulation",
+            None => "",
+        };
+        let count = format!("{}{trials} trials{place}.", if self.sources.is_interim { "Interim: " } else { "" });
+        let scope = if self.pools_cells() { "Pooled over tasks and conditions" } else { "In success rate" };
+        let found = pooled.differences.iter().filter(|one| one.separated).count();
+        match (&pooled.differences[..], &pooled.rates[..]) {
+            ([], [only]) if self.policies.len() == 1 => {
+                let [rate, low, high] =
+                    [only.overall.mean, only.overall.interval[0], only.overall.interval[1]].map(|share| 100.0 * share);
+                format!("{count} {} succeeded in {rate:.1}% (95% interval {low:.1} to {high:.1}).", only.policy)
+            }
+            ([], _) if self.policies.len() == 1 => count,
+            ([], _) => {
+                format!("{count} No two policies have a whole layout in common, so there is no pooled comparison.")
+            }
+            ([only], _) => format!("{count} {scope}, {}.", in_words(only)),
+            (all, _) => format!("{count} {scope}, {found} of {} pairs of policies are separated.", all.len()),
+        }
+    }
+
+    /// Sentences that qualify every figure.
+    pub fn notices(&self) -> Vec<String> {
+        let mut notices = Vec::new();
+        if self.sources.is_interim {
+            let planned: usize = self.sources.designs().map(|design| design.plan().count()).sum();
+            notices.push(format!(
+                "INTERIM: {} of {planned} planned trials have been run. The tests are valid at any time, and weaker than \
+                 those of a finished study. The intervals are only descriptive.",
+                self.sources.trials.len()
+            ));
+        } else if self.sources.rule == Rule::Unplanned {
+            notices.push(
+                "The plan grew after its results had been seen, so the tests are the weaker ones that allow for that."
+                    .into(),
+            );
+        }
+        notices.extend(self.guard_notices());
+        if self.is_of_sheet() && self.results.progress.is_some() {
+            notices
+                .push("Only a score of 1 counts as a success. The scores themselves are compared as progress.".into());
+        }
+        let mut differences = self.sources.plan_differences();
+        if differences.len() > DIFFERENCES_SHOWN {
+            let more = format!("and {} more, in report.json", differences.len() - DIFFERENCES_SHOWN);
+            differences.splice(DIFFERENCES_SHOWN.., [more]);
+        }
+        notices.extend((!differences.is_empty()).then(|| format!("The plans differ: {}.", differences.join("; "))));
+        notices
+    }
+
+    /// A sentence for each policy whose motion the guard changed noticeably.
+    pub(super) fn guard_notices(&self) -> impl Iterator<Item = String> {
+        let speed = self.sources.designs().find_map(|design| design.settings.get("limits.speed"));
+        let speed = speed.filter(|_| self.sources.studies.len() == 1).map(|speed| format!(" = {speed} rad/s"));
+        self.policies.iter().filter_map(move |PolicyTotals { name, limited, .. }| {
+            let causes = limited.iter().filter(|(_, share)| **share >= NOTICEABLE_SHARE).map(|(rule, share)| {
+                let cause = match *rule {
+                    "speed" => format!("for its speed (limits.speed{})", speed.as_deref().unwrap_or_default()),
+                    "boundary" => "at a joint limit, the table or the workspace's edge".into(),
+                    _ => "because the arm lagged".into(),
+                };
+                format!("in {:.0}% of servo steps {cause}", 100.0 * share)
+            });
+            let causes = Vec::from_iter(causes).join(", and ");
+            (!causes.is_empty())
+                .then(|| format!("The guard limited the motion of {name} {causes}, which may have cost it successes."))
+        })
+    }
+}
+
+fn in_words(one: &Difference) -> String {
+    let Difference { a, b, difference, interval: [low, high], .. } = one;
+    let (higher, lower, figures) =
+        if *difference < 0.0 { (b, a, [-difference, -high, -low]) } else { (a, b, [*difference, *low, *high]) };
+    let [gap, low, high] = figures.map(|share| 100.0 * share + 0.0);
+    let test = if one.test == Test::None { "not tested".into() } else { format!("p = {}", p_value(one.p_adjusted)) };
+    let evidence = format!("95% interval {low:.1} to {high:.1}; {test}");
+    if one.separated {
+        format!("{higher} is higher than {lower} by {gap:.1} points ({evidence})")
+    } else {
+        format!("{a} and {b} are not separated: {higher} less {lower} is {gap:.1} points ({evidence})")
+    }
+}
