@@ -105,8 +105,8 @@ def ledger(folder):
 
 
 def outcomes(folder):
-    """The ledger without what depends on the machine's speed."""
-    return [trial | {"inference_ms": None} for trial in ledger(folder)]
+    """The ledger without what depends on the machine's speed or its clock."""
+    return [trial | {"inference_ms": None, "time": None} for trial in ledger(folder)]
 
 
 class Episode:

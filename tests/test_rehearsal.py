@@ -54,11 +54,11 @@ def test_a_mistake_in_the_file_is_refused_as_it_will_be_on_the_real_rig():
     assert "has no start" in chanter("trials", "lab.toml", "--rehearse", *sets(), status=2).stderr
 
 
-def test_a_study_has_the_operators_prompts_and_never_becomes_the_real_one(start, tmp_path):
+def test_a_study_has_the_operators_prompts_and_never_becomes_the_real_one(start, wiretap):
     for camera in ("overhead", "wrist"):
         cv2.imwrite(f"{camera}.png", np.full([480, 640, 3], [200, 100, 50], np.uint8))
     task = 'setup = "The cup on its saucer."\ngoal = { overhead = "overhead.png", wrist = "wrist.png" }\n'
-    launch = write_rig(f"{task}{POLICY}[trials]\nlayouts = 2\n", f"slcan:{tmp_path}/absent")
+    launch = write_rig(f"{task}{POLICY}[trials]\nlayouts = 2\n", f"slcan:{wiretap.path}")
     terminal = Terminal(start, "trials", launch, "--rehearse", "--json", *sets(QUICK))
     for words, key in [("turn the motors on", "y"), ("Open the gripper", "o"), ("Move the arm to the start", "h")]:
         terminal.expect(words)
@@ -70,7 +70,7 @@ def test_a_study_has_the_operators_prompts_and_never_becomes_the_real_one(start,
     wait_for(lambda: any(line["event"] == "trial" for line in ledger(out)), "the score")
     chanter("stop", launch)
     terminal.process.communicate()
-    assert not Path("runs").exists()
+    assert not Path("runs").exists() and not wiretap.sent
 
     real = Terminal(start, "trials", launch, "--out", out, *sets(QUICK))
     real.expect("has another plan")

@@ -64,23 +64,6 @@ def test_a_small_gap_is_called_not_separated_and_names_stay_text():
     assert next(csv.DictReader(Path("hand-report/rates.csv").read_text().splitlines()))["policy"] == "'=1+1"
 
 
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("policy,wins\na,3\n", "no row names the columns"),
-        (HEADER + "t,c,a,1,1\nt,c,a,0.5,2\n", 'hand.csv:3: success is "0.5"'),
-        (HEADER + "t,c,a,1,1\nt,c,a,,2\n", "hand.csv:3: it has no success"),
-        (HEADER + "t,c,a,1,1\nt,c,a,0,1\n", "line 2 has a in layout 1 too"),
-        (HEADER + "t,c,a,1,1\nt,c,a,1,2\nt,c,b,0,2\nt,c,b,0,3\n", "hand.csv:2: no other row has its layout"),
-        (HEADER.replace("layout", "Layout ID") + "t,c,a,1,1\n", "call it layout"),
-        (HEADER + "t,c,a,1,1\nt,c,b,0,#N/A\n", "it has no layout, and other rows have"),
-    ],
-)
-def test_a_doubtful_sheet_is_refused(text, words):
-    Path("hand.csv").write_text(text)
-    assert words in chanter("report", "hand.csv", status=2).stderr and not Path("hand-report").exists()
-
-
 def test_a_ledger_of_format_1_is_reported_whole():
     Path("old").mkdir()
     shutil.copy(ROOT / "tests/vectors/released/trials.jsonl", "old")

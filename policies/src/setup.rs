@@ -44,6 +44,11 @@ pub trait Method: Debug + Send + Sync {
     /// The settings that have an effect, by their launch keys.
     fn in_effect(&self) -> Map<String, Value>;
 
+    /// The settings that have an effect only in a task with subgoals, by their launch keys.
+    fn subgoal_settings(&self) -> Map<String, Value> {
+        Map::new()
+    }
+
     /// The checkpoint's own value of each setting that has another here.
     fn differences_from_training(&self, _bundle: &Bundle) -> Map<String, Value> {
         Map::new()

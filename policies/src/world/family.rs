@@ -100,6 +100,14 @@ impl Method for GoalSetup {
         self.deadline
     }
 
+    fn subgoal_settings(&self) -> Map<String, Value> {
+        let seconds = self.switching.ticks as f64 / f64::from(chanter_runtime::TICK_HZ);
+        Map::from_iter([
+            ("subgoal_share".into(), json!(self.switching.share)),
+            ("subgoal_seconds".into(), json!(seconds)),
+        ])
+    }
+
     fn in_effect(&self) -> Map<String, Value> {
         // Through text, or an f32 would gain digits.
         let search: Value = serde_json::to_string(&self.search).and_then(|text| text.parse()).unwrap_or_default();

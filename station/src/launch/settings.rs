@@ -100,7 +100,7 @@ impl Launch {
                 settings["provider"] = json!(learned.options.provider);
                 settings["threads"] = json!(learned.options.threads);
                 settings["deadline_ms"] = json!(setup.deadline().map(milliseconds));
-                for (key, value) in setup.method.in_effect() {
+                for (key, value) in setup.method.in_effect().into_iter().chain(setup.method.subgoal_settings()) {
                     settings[key] = value;
                 }
             }

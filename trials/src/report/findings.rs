@@ -5,8 +5,8 @@ use super::{PolicyTotals, Report};
 use crate::results::Test;
 use crate::{Difference, Rule};
 
-/// A guard that limits less than this share of the servo steps has only smoothed a start or two.
-const NOTICEABLE_SHARE: f64 = 0.01;
+/// Even a scripted expert meets the speed limit as it sets off, in about 4% of a short trial's servo steps.
+const NOTICEABLE_SHARE: f64 = 0.1;
 const DIFFERENCES_SHOWN: usize = 8;
 
 impl Report {
@@ -72,7 +72,8 @@ impl Report {
         let speed = self.sources.designs().find_map(|design| design.settings.get("limits.speed"));
         let speed = speed.filter(|_| self.sources.studies.len() == 1).map(|speed| format!(" = {speed} rad/s"));
         self.policies.iter().filter_map(move |PolicyTotals { name, limited, .. }| {
-            let causes = limited.iter().filter(|(_, share)| **share >= NOTICEABLE_SHARE).map(|(rule, share)| {
+            let is_noticeable = limited.values().sum::<f64>() >= NOTICEABLE_SHARE;
+            let causes = limited.iter().filter(|(_, share)| is_noticeable && **share >= 0.01).map(|(rule, share)| {
                 let cause = match *rule {
                     "speed" => format!("for its speed (limits.speed{})", speed.as_deref().unwrap_or_default()),
                     "boundary" => "at a joint limit, the table or the workspace's edge".into(),

@@ -7,7 +7,7 @@ use crate::{Difference, Rule};
 impl Report {
     pub(super) fn methods(&self) -> String {
         let mut sentences = self.origin();
-        sentences.extend(self.guard_notices());
+        sentences.extend(self.guard_methods());
         for one in &self.agreements {
             let kappa = one.kappa.map(|kappa| format!(" (Cohen's kappa {kappa:.2})")).unwrap_or_default();
             sentences.push(format!(
@@ -60,6 +60,16 @@ impl Report {
         sentences
     }
 
+    fn guard_methods(&self) -> Vec<String> {
+        let notices = Vec::from_iter(self.guard_notices());
+        let most = self.policies.iter().map(|policy| policy.limited.values().sum()).fold(0.0, f64::max);
+        if notices.is_empty() && most > 0.0 {
+            let percent = (100.0 * most).ceil();
+            return vec![format!("A safety guard limited each policy's motion in at most {percent}% of servo steps.")];
+        }
+        notices
+    }
+
     fn correction(&self) -> &'static str {
         match self.sources.rule {
             Rule::Fixed => "Holm's correction",
@@ -79,7 +89,7 @@ impl Report {
         .to_owned()];
         if !pooled.differences.is_empty() {
             sentences.push(format!(
-                "The headline comparison is the pooled difference in success rate, {}, two-sided at 0.05 after {} over \
+                "The headline comparison is the pooled difference in success rate, tested {}, two-sided at 0.05 after {} over \
                  the pairs of policies.",
                 tests_of(pooled.differences.iter()),
                 self.correction()
@@ -131,12 +141,12 @@ impl Report {
 
 fn tests_of<'a>(differences: impl Iterator<Item = &'a Difference>) -> String {
     let tests = differences.map(|one| match (one.test, one.pairs) {
-        (Test::McNemar, _) => "paired by layout, by McNemar's exact test",
-        (Test::Fisher, _) => "unpaired, by Fisher's exact test",
-        (Test::SignFlip, _) => "paired by layout, by an exact sign-flip test over layouts",
-        (Test::ClusteredT, Some(_)) => "paired by layout, by a cluster-robust t test",
-        (Test::ClusteredT, None) => "unpaired within each task and condition, by a cluster-robust t test",
-        (Test::Betting, _) => "paired by layout, by an anytime-valid betting test",
+        (Test::McNemar, _) => "by McNemar's exact test, paired by layout",
+        (Test::Fisher, _) => "by Fisher's exact test, unpaired",
+        (Test::SignFlip, _) => "by an exact sign-flip test over paired layouts",
+        (Test::ClusteredT, Some(_)) => "by a cluster-robust t test, paired by layout",
+        (Test::ClusteredT, None) => "by a cluster-robust t test, unpaired within each task and condition",
+        (Test::Betting, _) => "by an anytime-valid betting test, paired by layout",
         (Test::None, _) => "not at all where they are unpaired",
     });
     Vec::from_iter(indexmap::IndexSet::<_>::from_iter(tests)).join(", or ")
