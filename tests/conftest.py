@@ -14,8 +14,11 @@ os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_OFFLINE"] = "1"
 # ONNX Runtime is installed on first use, as for a user, but inside the build folder.
 os.environ["XDG_DATA_HOME"] = str(TARGET / "test-data")
 os.environ.pop("ORT_DYLIB_PATH", None)
-# A background job inherits an ignored SIGINT, which Chanter would leave ignored.
+# Hugging Face's client overflows on a timeout of more than 24 days, which some hosts set to mean none.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(os.environ.get("HF_HUB_ETAG_TIMEOUT", "10")), 86_400))
+# A background job inherits an ignored SIGINT or SIGHUP, which Chanter would leave ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 os.environ["PATH"] = f"{SYSTEM}/bin:{os.environ['PATH']}"
 # Several workers share the cores.
 os.environ["OMP_NUM_THREADS"] = "1"

@@ -170,7 +170,7 @@ def test_an_offset_too_small_to_refuse_raises_the_guards_table_by_what_it_lowers
     assert "keeps 11.9 mm further from the table" in joint_zeros({"calibration": "off.json"})["detail"]
 
     chanter("run", LAUNCH, "--seconds", 1, "--out", "out", *sets(WORK))
-    poses = [state["executed"][:6] for state in Episode("out/episode.mcap").states]
+    poses = [state["executed"]["joints"] for state in Episode("out/episode.mcap").states]
     lowest = min((base_from_flange(pose) @ [0, 0, 0.1358, 1])[2] for pose in poses)
     replay = ["episodes", "replay", "out/episode.mcap", LAUNCH, *sets({"limits.table_height": lowest - 0.01})]
     chanter(*replay, "--set", f"calibration={calibrated}/calibration.json")

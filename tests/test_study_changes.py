@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import chanter, ledger, result, sets, wait_for
+from harness import SMALL, chanter, ledger, result, sets, wait_for
 from statsmodels.stats.inter_rater import cohens_kappa
 from studies import Page, address_of, events, write_blind_study
 from wiretap import Terminal
@@ -64,12 +64,12 @@ def test_an_unfinished_study_is_corrected_over_the_comparisons_that_were_planned
 
 def test_a_guard_that_costs_the_successes_is_named_at_the_top_and_in_the_methods():
     assert not study("--out", "usual")["notices"]
-    Path("s.toml").write_text(STUDY)
-    printed = chanter("trials", "s.toml", "--out", "slow", *sets({"limits.speed": 0.05})).stdout
+    slow = SMALL | {"limits.speed": 0.05, "trials.layouts": 2}
+    printed = chanter("trials", "demo.toml", "--out", "slow", *sets(slow)).stdout
     report, page = json.loads(Path("slow/results.json").read_text()), Path("slow/report/report.html").read_text()
-    assert report["cells"][0]["successes"] < 6
+    assert report["cells"][0]["successes"] == 0
     for text in (printed, report["methods"], page.partition("<nav>")[0]):
-        assert "The guard limited the motion of quick" in text and "limits.speed = 0.05" in text
+        assert "The guard limited the motion of intact" in text and "limits.speed = 0.05" in text
 
 
 def test_progress_and_time_to_success_follow_from_the_ledger():

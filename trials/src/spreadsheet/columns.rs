@@ -174,10 +174,11 @@ impl Columns {
         })
     }
 
-    pub fn first_score(&self) -> usize {
+    /// Two columns that every sheet has, of which the first holds scores.
+    pub fn scoring_places(&self) -> [usize; 2] {
         match &self.scores {
-            Scores::Long { success, .. } => *success,
-            Scores::Wide(policies) => policies[0].1,
+            Scores::Long { policy, success } => [*success, *policy],
+            Scores::Wide(policies) => [policies[0].1, policies[1].1],
         }
     }
 }

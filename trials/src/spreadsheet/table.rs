@@ -66,7 +66,7 @@ impl<'a> Table<'a> {
 
     fn check(&self, Row { line, record }: &Row) -> Result<(), SheetError> {
         let is_trial = |text: &str| {
-            let cell = text.split(char::from(self.delimiter)).nth(self.columns.first_score());
+            let cell = text.split(char::from(self.delimiter)).nth(self.columns.scoring_places()[0]);
             text.contains(char::from(self.delimiter)) && cell.and_then(cells::score).is_some()
         };
         let width = self.columns.names.len();
@@ -88,8 +88,8 @@ impl<'a> Table<'a> {
 
     /// As when one sheet has been pasted under another.
     pub fn is_header(&self, row: &Row) -> bool {
-        let place = self.columns.first_score();
-        cells::plain(row.cell(place)) == self.columns.names[place] && cells::score(row.cell(place)).is_none()
+        // A trial's score may be the word "success" too, so one cell does not tell.
+        self.columns.scoring_places().iter().all(|place| cells::plain(row.cell(*place)) == self.columns.names[*place])
     }
 }
 
