@@ -15,10 +15,6 @@ const NON_BLOCKING: c_uint = 1;
 const BY_ADDRESS: c_int = 4;
 /// `cudaDevAttrComputeCapabilityMajor` and `Minor`.
 const CAPABILITY_PARTS: [c_int; 2] = [75, 76];
-/// `cudaLaunchAttributeProgrammaticStreamSerialization`: a kernel may start before the one ahead of it has ended.
-const EARLY_START: c_int = 6;
-/// The first compute capability with that.
-const EARLY_START_CAPABILITY: u32 = 90;
 
 pub(super) type Address = *mut c_void;
 
@@ -28,20 +24,13 @@ type LoadModule =
 
 /// `cudaLaunchConfig_t`.
 #[repr(C)]
-struct Launch<'a> {
+struct Launch {
     blocks: [c_uint; 3],
     threads: [c_uint; 3],
     shared_bytes: usize,
     stream: Address,
-    attribute: &'a LaunchAttribute,
+    attributes: *const c_void,
     attribute_count: c_uint,
-}
-
-/// `cudaLaunchAttribute`.
-#[repr(C)]
-struct LaunchAttribute {
-    name: c_int,
-    value: [u64; 8],
 }
 
 struct Runtime {
@@ -190,7 +179,6 @@ pub(super) struct Module {
     runtime: &'static Runtime,
     /// An address, which any thread may use.
     handle: usize,
-    capability: u32,
 }
 
 impl Module {
@@ -208,7 +196,7 @@ impl Module {
         // SAFETY: the handle's place is valid, the code is never freed, and there are no options.
         let status = unsafe { (runtime.load_module)(&mut handle, code.as_ptr(), null(), null(), 0, null(), null(), 0) };
         runtime.check(status, "load the kernels")?;
-        Ok(Self { runtime, handle: handle as usize, capability })
+        Ok(Self { runtime, handle: handle as usize })
     }
 
     pub fn kernel(&self, name: &CStr) -> Result<Kernel> {
@@ -216,8 +204,7 @@ impl Module {
         // SAFETY: the handle's place is valid, and the module is loaded.
         let status = unsafe { (runtime.find_kernel)(&mut handle, self.handle as Address, name.as_ptr()) };
         runtime.check(status, "find a kernel")?;
-        let starts_early = self.capability >= EARLY_START_CAPABILITY && std::env::var_os("NO_PDL").is_none();
-        Ok(Kernel { runtime, handle: handle as usize, starts_early })
+        Ok(Kernel { runtime, handle: handle as usize })
     }
 }
 
@@ -236,22 +223,21 @@ impl Argument for f32 {}
 pub(super) struct Kernel {
     runtime: &'static Runtime,
     handle: usize,
-    starts_early: bool,
 }
 
 impl Kernel {
     /// Returns at once.
     ///
     /// # Safety
-    /// The arguments must be the kernel's. It must wait for the kernel ahead of it before it touches memory.
+    /// The arguments must be the kernel's.
     pub unsafe fn launch(&self, stream: Address, blocks: u32, threads: u32, arguments: &[&dyn Argument]) -> Result<()> {
         let launch = Launch {
             blocks: [blocks, 1, 1],
             threads: [threads, 1, 1],
             shared_bytes: 0,
             stream,
-            attribute: &LaunchAttribute { name: EARLY_START, value: [1, 0, 0, 0, 0, 0, 0, 0] },
-            attribute_count: self.starts_early.into(),
+            attributes: null(),
+            attribute_count: 0,
         };
         let addresses = Vec::from_iter(arguments.iter().map(|argument| argument.address()));
         // SAFETY: the caller vouches for the arguments, which CUDA copies before it returns.

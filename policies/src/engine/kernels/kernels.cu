@@ -82,14 +82,6 @@ __device__ void store(const Numbers& rows, unsigned row, unsigned column, const 
     if (column < rows.width) pack_into(rows.address(row, column), pack);
 }
 
-// From compute capability 9.0, a kernel is started while the one before it still runs. It waits here for the results.
-__device__ void begin() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
 struct Place {
     unsigned row, column;
 };
@@ -174,7 +166,6 @@ __device__ Pack rotated(const Numbers& x, const Numbers& cosines, const Numbers&
 extern "C" __global__ void __launch_bounds__(512) chanter_norm(
     Numbers x, Numbers change, Numbers bias, Numbers gate, Numbers scale, Numbers shift, Numbers second_scale,
     Numbers second_shift, Numbers result, Numbers sum, int is_centred, float epsilon, float second_epsilon, int kind) {
-    begin();
     unsigned row = blockIdx.x, column = threadIdx.x * PACK;
     // All the loads come first, so that their delays overlap.
     Pack value = load(x, row, column), changes = load(change, row, column);
@@ -191,7 +182,6 @@ extern "C" __global__ void __launch_bounds__(512) chanter_norm(
 }
 
 extern "C" __global__ void chanter_activation(Numbers x, Numbers bias, Numbers factor, Numbers result, int kind) {
-    begin();
     auto [row, column] = place_among(result.width);
     if (row >= result.count) return;
     Pack value = load(x, row, column), biases = load(bias, row, column), factors = load(factor, row, column, 1);
@@ -201,7 +191,6 @@ extern "C" __global__ void chanter_activation(Numbers x, Numbers bias, Numbers f
 
 extern "C" __global__ void chanter_pick_rows(Numbers x, Rows<long long> indices, Numbers cosines, Numbers sines,
                                              Numbers result) {
-    begin();
     auto [row, column] = place_among(result.width);
     if (row >= result.count) return;
     unsigned picked = indices.data[row];
@@ -211,7 +200,6 @@ extern "C" __global__ void chanter_pick_rows(Numbers x, Rows<long long> indices,
 extern "C" __global__ void chanter_join_keys(Numbers queries, Numbers keys, Numbers values, Numbers cosines,
                                              Numbers sines, Numbers prefix_keys, Numbers prefix_values,
                                              Numbers all_queries, Numbers all_keys, Numbers all_values, int branches) {
-    begin();
     auto [row, column] = place_among(keys.width);
     if (row < all_queries.count) {
         unsigned heads = queries.width / keys.width;
@@ -235,7 +223,6 @@ extern "C" __global__ void chanter_join_keys(Numbers queries, Numbers keys, Numb
 }
 
 extern "C" __global__ void chanter_shares(Rows<float> scores, Rows<long long> key_counts, Numbers result, int queries) {
-    begin();
     // A row may be wider than its block.
     unsigned row = blockIdx.x, first = threadIdx.x * PACK, step = blockDim.x * PACK;
     unsigned keys = min((unsigned)key_counts.data[row / queries], scores.width);
@@ -259,7 +246,6 @@ extern "C" __global__ void chanter_shares(Rows<float> scores, Rows<long long> ke
 
 extern "C" __global__ void chanter_window_attention(Numbers queries, Numbers keys, Numbers values, Numbers result,
                                                     int tokens, int head_width, float scale) {
-    begin();
     unsigned row = blockIdx.x, column = threadIdx.x * PACK;
     Pack query = load(queries, row, column), mixed = filled(0);
     float largest = LOWEST, total = 0;
