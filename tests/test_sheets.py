@@ -52,7 +52,7 @@ def test_scores_between_0_and_1_are_compared_as_progress_and_only_1_is_a_success
     assert [cell["successes"] for cell in found["cells"]] == [1, 0]
     assert found["progress"]["means"]["a"]["mean"] == 0.75
     assert found["progress"]["differences"][0]["difference"] == pytest.approx(2 / 3)
-    assert "Only a score of 1" in found["notices"][0]
+    assert "In mean score" in found["finding"] and "Only a score of 1" in found["notices"][-1]
 
 
 def test_policies_that_share_few_layouts_are_compared_on_all_their_trials():
@@ -62,6 +62,21 @@ def test_policies_that_share_few_layouts_are_compared_on_all_their_trials():
     found = report("policy,success,layout\n" + "".join(rows))["comparisons"][1]
     assert (found["a"], found["b"], found["test"]) == ("a", "b", "fisher")
     assert found["difference"] == pytest.approx(0.6)
+
+
+def test_pooled_rates_over_different_tasks_come_with_a_notice():
+    wins = {("a", "easy"): 8, ("b", "easy"): 10, ("b", "hard"): 0}
+    rows = [f"{policy},{task},{int(at < won)},{at}\n" for (policy, task), won in wins.items() for at in range(10)]
+    found = report("policy,task,success,layout\n" + "".join(rows))
+    assert found["pooled"]["differences"][0]["difference"] == pytest.approx(-0.2)
+    assert "pooled rates cannot be compared" in found["notices"][0]
+
+
+@pytest.mark.parametrize("first", [28, 30])
+def test_a_drop_is_found_whether_its_conditions_share_a_few_layouts_or_none(first):
+    rows = [f"standard,1,1,{at}\n" for at in range(30)] + [f"dim,{int(at < 5)},1,{first + at}\n" for at in range(30)]
+    (found,) = report("condition,a_success,b_success,layout\n" + "".join(rows))["pooled"]["drop_differences"]
+    assert found["separated"] and found["difference"] == pytest.approx(25 / 30)
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
@@ -77,6 +92,8 @@ def test_policies_that_share_few_layouts_are_compared_on_all_their_trials():
         ("task_name,policy,success\nt,a,1\n", '--columns "task=task_name"'),
         (HEADER + "t,c,a,1,1\nt,c,b,0,#N/A\n", "it has no layout, and other rows have"),
         ('policy,success,notes\na,1,\na,0,"almost\nb,1,\nb,1,\n', 'hand.csv:3: the quote before "almost"'),
+        ("seed,a_success,b_success\n0,1,0\n1,0,0\nmean,0.5,0\n", "hand.csv:4: it is a row for the mean"),
+        ("seed,episode,a_success,b_success\n0,0,1,0\n0,0,1,0\n", "line 2 has a in this layout too"),
         ("policy,success\na,0.73\nb,0.61\n", "looks like a rate"),
         ("policy,success\n" + "".join(f"run{at},1\n" for at in range(4000)), "hand.csv:102: it makes over 100"),
         ("task,policy,success\n" + "".join(f"t{at // 100},p{at % 100},1\n" for at in range(4000)), "the limit is"),

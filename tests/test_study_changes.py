@@ -51,6 +51,9 @@ def test_an_unfinished_study_declares_no_winner_on_six_pairs_and_is_marked_every
             assert all(row["interim"] == "true" for row in rows(file))
         else:
             assert "interim" in file.read_text().lower(), file
+    # Its own trials.csv is no way round that.
+    again = result("report", "out/report/trials.csv", "--out", "again")
+    assert again["interim"] and again["comparisons"][0]["p"] == pytest.approx(found["p"])
     assert "nterim" not in Path("done/report/table.tex").read_text() + Path("done/report/report.html").read_text()
 
 
@@ -110,6 +113,16 @@ def test_a_study_grows_only_by_an_amendment_which_keeps_its_trials_and_changes_i
     for words in ["results so far had been seen", "a reviewer asked", "third came later and was not interleaved"]:
         assert words in report["methods"]
     assert study("--amend", "a reviewer asked", settings=more)["amendments"] == report["amendments"]
+
+
+def test_a_policy_that_is_added_leaves_the_others_comparison_as_it_was():
+    (before,) = study("--out", "out")["comparisons"]
+    after = study("--out", "out", "--amend", "why", settings={"policies.third.bundle": "builtin:expert"})["comparisons"]
+    assert (after[0]["test"], after[0]["p"], after[0]["p_adjusted"]) == ("mcnemar", before["p"], 3 * before["p"])
+    for score in ["failure", "success", "failure"]:
+        quick = next(line for line in ledger("out") if line["policy"] == "quick")
+        chanter("scores", "set", "out", quick["attempt"], score, "--reason", "the same")
+    assert result("report", "out")["cells"][0]["successes"] == 5
 
 
 def test_two_studies_are_paired_only_in_the_same_scenes():
@@ -174,6 +187,35 @@ def test_an_operators_study_is_resumed_only_where_there_is_no_doubt(start):
     assert score_two(start) == out and events(out).count("trial") == 4
 
 
+def test_an_operators_study_of_format_2_resumes_with_its_photos_and_can_be_amended(start):
+    write_blind_study()
+    score_two(start, "--out", "out")
+    header, *lines = map(json.loads, Path("out/trials.jsonl").read_text().splitlines())
+    design = header["study"]["design"]
+    # That format froze the keys that were typed, and had no secret, no times and one photo for each layout.
+    typed = ["source", "width", "height", "bundle", "secret_b.delay_ms", "layouts", "judge", "standard.setup"]
+    typed += ["instruction", "reach.seconds", "milestones", "limits.speed", "rig"]
+    design["settings"] = {key: value for key, value in design["settings"].items() if key.endswith(tuple(typed))}
+    design["settings"] |= {"limits.speed": 2, "tasks.reach.seconds": 1, "policies.secret_b.delay_ms": 300}
+    del header["study"]["secret"], design["settings"]["limits.table_height"]
+    lines = [{key: value for key, value in line.items() if "seconds" not in key} for line in lines[:3]]
+    Path("out/trials.jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in [header | {"format": 2}, *lines]))
+    for later in Path("out").glob("*/00001*"):
+        later.unlink()
+    for photo in Path("out/layouts/reach/standard").iterdir():
+        photo.rename(f"out/layouts/reach-{photo.name}")
+
+    process = start("trials", "blind.toml", "--out", "out", *sets({"limits.speed": 2}))
+    assert "layouts/reach-0-overhead.jpg" in Page(address_of(process)).go_to_set_up()["prompt"]["lines"][-1]
+    process.terminate()
+    process.communicate()
+    write_blind_study(layouts=2)
+    score_two(start, "--out", "out", "--amend", "more")
+    report = result("report", "out", "--unblind")
+    assert sum(cell["trials"] for cell in report["cells"]) == 3 and report["progress"] is None
+    assert "which the operator could know" in report["methods"] and not report["voids"]
+
+
 def test_a_blind_study_is_watched_and_scored_again_without_unblinding_it(start):
     write_blind_study(layouts=2)
     for _ in range(2):
@@ -191,6 +233,7 @@ def test_a_blind_study_is_watched_and_scored_again_without_unblinding_it(start):
     assert terminal.result() == {"reviewed": 1, "left": 0}
     chanter("scores", "set", "out", listed[2]["id"], "failure", "--reason", "the second scorer was right")
     assert "no trial that counts" in chanter("scores", "set", "out", 77, "failure", "--reason", "x", status=2).stderr
+    assert "copies" in chanter("report", "out", shutil.copytree("out", "copy"), "--unblind", status=2).stderr
     assert "unblind" not in events()
 
     report = result("report", "out", "--unblind")

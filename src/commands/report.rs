@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use chanter_input::BadInput;
-use chanter_station::study::{read_history, title_of};
+use chanter_station::study::{Unblinding, read_history, title_of};
 use chanter_trials::spreadsheet::{self, ColumnName, SheetError};
 use chanter_trials::{LEDGER_FILE, Report, Source};
 use serde_json::json;
@@ -68,7 +68,7 @@ fn read_spreadsheet(path: &Path, columns: &[ColumnName]) -> Result<Report, BadIn
     Ok(Report::of_spreadsheet(&title_of(path), sheet))
 }
 
-fn read_studies(folders: &[PathBuf], arguments: &Arguments) -> Result<Report> {
+fn read_studies<'a>(folders: &'a [PathBuf], arguments: &Arguments) -> Result<(Report, Vec<Unblinding<'a>>)> {
     if let Some(other) = folders.iter().find(|folder| !folder.join(LEDGER_FILE).exists()) {
         bail!(BadInput(format!(
             "{} has no {LEDGER_FILE}. Name folders that `chanter trials` wrote, or one CSV file",
@@ -81,21 +81,24 @@ fn read_studies(folders: &[PathBuf], arguments: &Arguments) -> Result<Report> {
     let are_titles_distinct =
         folders.iter().map(|folder| title_of(folder)).collect::<HashSet<_>>().len() == folders.len();
     let mut studies = Vec::new();
+    let mut unblindings = Vec::new();
     for folder in folders {
         let name = if are_titles_distinct { title_of(folder) } else { folder.display().to_string() };
-        let history = read_history(folder, arguments.unblind, "chanter report")?;
+        let (history, unblinding) = read_history(folder, arguments.unblind)?;
+        unblindings.extend(unblinding);
         studies.push(Source { name, folder: folder.clone(), history });
     }
-    Ok(Report::of_studies(studies).map_err(|error| BadInput(error.to_string()))?)
+    Ok((Report::of_studies(studies).map_err(|error| BadInput(error.to_string()))?, unblindings))
 }
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let folder_of = |path: &PathBuf| if path.ends_with(LEDGER_FILE) { path.with_file_name(".") } else { path.clone() };
     let sources = Vec::from_iter(arguments.sources.iter().map(folder_of));
-    let (report, beside) = match &sources[..] {
-        [sheet] if !sheet.is_dir() => {
-            (read_spreadsheet(sheet, &arguments.columns)?, sheet.with_file_name(title_of(sheet) + "-report"))
-        }
+    let ((report, unblindings), beside) = match &sources[..] {
+        [sheet] if !sheet.is_dir() => (
+            (read_spreadsheet(sheet, &arguments.columns)?, Vec::new()),
+            sheet.with_file_name(title_of(sheet) + "-report"),
+        ),
         [study] => (read_studies(&sources, arguments)?, study.join("report")),
         _ => (read_studies(&sources, arguments)?, "joined-report".into()),
     };
@@ -106,6 +109,9 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
             "{} has other files, and nothing is overwritten. Give --out a new folder",
             folder.display()
         )));
+    }
+    for unblinding in unblindings {
+        unblinding.record("chanter report")?;
     }
     let page = write(&report, &folder)?;
     let mut result = report.to_json();

@@ -87,7 +87,7 @@ pub fn run(command: &Command, output: Output) -> Result<()> {
                 None => review_each(&mut sheet, by, player.as_deref())?,
             };
             let left = sheet.left_to_review(by).len();
-            let text = format!("{reviewed} trials scored again, and {left} left. `chanter report` gives the agreement");
+            let text = format!("Trials scored again: {reviewed}. Left: {left}. `chanter report` gives the agreement");
             output.print(&json!({"reviewed": reviewed, "left": left}), text)
         }
     }

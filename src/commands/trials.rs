@@ -31,7 +31,7 @@ pub struct Arguments {
     out: Option<PathBuf>,
 
     /// Add the launch file's new layouts, policies, tasks or conditions to its study, for this reason
-    #[arg(long, value_name = "REASON", conflicts_with = "dry_run")]
+    #[arg(long, value_name = "REASON")]
     amend: Option<String>,
 
     /// Show the number of trials, the hours and the smallest difference that can be found, and run nothing
@@ -46,7 +46,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let launch = &arguments.rehearsal.apply(arguments.launch.read_and_ask_servers()?);
     if arguments.dry_run {
-        return print_size(launch, output);
+        return print_size(launch, arguments.amend.is_some(), output);
     }
     let is_simulated = !launch.has_operator_judge();
     let station = moving_station(launch, if is_simulated { Pace::Virtual } else { Pace::Real }, false)?;
@@ -126,8 +126,15 @@ fn note(policy: &PolicyTotals, is_simulated: bool) -> Option<String> {
     Some(note + "\n")
 }
 
-fn print_size(launch: &Launch, output: Output) -> Result<()> {
-    let StudySize { plan, plan_hash, hours, smallest_difference, smallest_cell_difference } = study::size(launch)?;
+fn print_size(launch: &Launch, is_amending: bool, output: Output) -> Result<()> {
+    let StudySize {
+        plan,
+        plan_hash,
+        hours,
+        smallest_difference,
+        smallest_cell_difference,
+        smallest_difference_after_a_look,
+    } = study::size(launch)?;
     let mut finding = match smallest_difference {
         _ if plan.policies < 2 => "With one policy there is no other to compare it with.".into(),
         None => format!("No difference between two policies can be shown with {} layouts. Use more.", plan.layouts),
@@ -137,9 +144,15 @@ fn print_size(launch: &Launch, output: Output) -> Result<()> {
             100.0 * power::POWER,
         ),
     };
+    let in_words = |gap: Option<f64>| {
+        gap.map_or("no difference can be shown".into(), |gap| format!("it takes {:.0} points", 100.0 * gap))
+    };
+    if plan.policies > 1 && is_amending {
+        let gap = in_words(smallest_difference_after_a_look);
+        finding += &format!("\nIf layouts, tasks or conditions are added after the results were seen, {gap}.");
+    }
     if plan.policies > 1 && plan.tasks * plan.conditions > 1 {
-        let gap = smallest_cell_difference
-            .map_or("no difference can be shown".into(), |gap| format!("it takes {:.0} points", 100.0 * gap));
+        let gap = in_words(smallest_cell_difference);
         finding += &format!(
             "\nOn one task under one condition {gap}, after correcting for {} such comparisons.",
             plan.comparisons()
@@ -157,6 +170,6 @@ fn print_size(launch: &Launch, output: Output) -> Result<()> {
         StudySize::BETWEEN_TRIALS_SECONDS,
         if launch.has_operator_judge() { "" } else { "; simulated, it takes far less" },
     );
-    let report = json!({"planned": plan.count(), "hours": hours, "smallest_difference": smallest_difference, "smallest_cell_difference": smallest_cell_difference, "stopping": plan.stopping, "plan_hash": plan_hash});
+    let report = json!({"planned": plan.count(), "hours": hours, "smallest_difference": smallest_difference, "smallest_cell_difference": smallest_cell_difference, "smallest_difference_after_a_look": smallest_difference_after_a_look, "stopping": plan.stopping, "plan_hash": plan_hash});
     output.print(&report, text)
 }

@@ -242,7 +242,7 @@ fn each_policy_is_set_up_by_a_photo_of_its_own_condition() {
 }
 
 #[test]
-fn a_blind_study_grows_and_is_corrected_without_losing_its_trials_or_its_blindness() {
+fn a_blind_study_grows_and_is_corrected_without_losing_its_trials_or_naming_a_policy() {
     let folder = tempfile::tempdir().unwrap();
     let plan = [SECOND, SHORT, "trials.layouts=1"];
     let first = run(folder.path(), &plan, "ss", &[]).0.history().clone();
@@ -261,6 +261,6 @@ fn a_blind_study_grows_and_is_corrected_without_losing_its_trials_or_its_blindne
         [false, true, false, false, false, false]
     );
     assert_eq!((&*history.trials[2].policy, history.trials[0].progress()), ("secret_third", Some(0.5)));
-    assert!(history.is_finished() && !history.amendments[0].results_seen && !history.corrections[0].results_seen);
+    assert!(history.is_finished() && !history.amendments[0].results_seen);
     assert!(history.header.secret == first.header.secret && photo() == before);
 }

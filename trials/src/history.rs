@@ -54,6 +54,20 @@ pub struct Amendment {
     pub added: IndexMap<&'static str, Vec<String>>,
 }
 
+impl Amendment {
+    /// Whether it adds trials to comparisons whose results were known. A new policy only makes new comparisons, of a
+    /// size that was fixed before.
+    fn extends_after_a_look(&self) -> bool {
+        let [before, after] = self.layouts;
+        self.results_seen && (after > before || self.added.keys().any(|kind| *kind != "policies"))
+    }
+
+    /// Whether a policy ran alone in layouts that the others had finished, so that the operator could tell it.
+    pub(crate) fn has_late_policy(&self) -> bool {
+        self.trials > 0 && self.added.contains_key("policies")
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Correction {
     pub attempt: usize,
@@ -129,10 +143,10 @@ impl History {
         self.last_scored.is_some()
     }
 
-    /// A study that is not blind shows its results as it goes.
+    /// A study that is not blind shows its results as it goes, and so does a policy that came late.
     pub fn were_results_seen(&self) -> bool {
         let has_shown_trials = !self.trials.is_empty() && !self.design().is_some_and(Design::is_blind);
-        has_shown_trials || self.unblinded.is_some()
+        has_shown_trials || self.unblinded.is_some() || self.amendments.iter().any(Amendment::has_late_policy)
     }
 
     pub fn is_finished(&self) -> bool {
@@ -143,7 +157,7 @@ impl History {
     pub(crate) fn rule(&self) -> Rule {
         if self.design().is_some_and(|design| design.stopping == Stopping::Anytime) {
             Rule::Anytime
-        } else if !self.is_finished() || self.amendments.iter().any(|amendment| amendment.results_seen) {
+        } else if !self.is_finished() || self.amendments.iter().any(Amendment::extends_after_a_look) {
             Rule::Unplanned
         } else {
             Rule::Fixed

@@ -1,7 +1,7 @@
 //! What the statistics are given: each trial's outcome, and the rule by which the study ended.
 
 use indexmap::IndexSet;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The condition from which the others' drops are measured.
 pub const STANDARD: &str = "standard";
@@ -30,7 +30,7 @@ pub struct Outcome<'a> {
 }
 
 /// How the number of trials came about, which decides the tests that are valid.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Rule {
     /// It was fixed before any result was seen.

@@ -214,7 +214,8 @@ impl<'a> Trials<'a> {
             .then(|| sign_flip(&Vec::from_iter(lead.by_layout.values().map(|(total, _)| *total as i64))))
             .flatten();
         let by_layout = Vec::from_iter(lead.means().map(|(_, mean)| mean / most));
-        let test = exact.map_or_else(|| self.test(&lead.estimate, &by_layout), |p| (Test::SignFlip, p));
+        let test =
+            exact.map_or_else(|| self.test(&lead.estimate, &by_layout, differing(&by_layout)), |p| (Test::SignFlip, p));
         let Lead { estimate, .. } = &lead;
         let difference = Difference::new(names, estimate.value, estimate.interval([-most, most]), test);
         Some(Difference { pairs: lead.pairs(), ..difference })
@@ -228,16 +229,22 @@ impl<'a> Trials<'a> {
         let outside_means = BTreeMap::from_iter(outside.means());
         let by_layout = inside.means().filter_map(|(layout, mean)| Some((mean - outside_means.get(&layout)?) / 2.0));
         let by_layout = Vec::from_iter(by_layout);
+        // A layout that only one of the two parts has is evidence too.
+        let unshared = |own: &Lead, other: &Lead| {
+            own.means().filter(|(layout, mean)| *mean != 0.0 && !other.by_layout.contains_key(layout)).count()
+        };
+        let signs = differing(&by_layout) + unshared(&inside, &outside) + unshared(&outside, &inside);
         let estimate = inside.estimate.less(outside.estimate);
-        let test = self.test(&estimate, &by_layout);
+        let test = self.test(&estimate, &by_layout, signs);
         Some(Difference { pairs, ..Difference::new(names, estimate.value, estimate.interval([-2.0, 2.0]), test) })
     }
 
     /// `by_layout` has each layout's own estimate, scaled to lie from -1 to 1. It is empty if the trials are unpaired.
-    fn test(&self, estimate: &Estimate, by_layout: &[f64]) -> (Test, f64) {
+    /// `signs` is the number of paired layouts that favour either policy.
+    fn test(&self, estimate: &Estimate, by_layout: &[f64], signs: usize) -> (Test, f64) {
         match self.analysis.rule {
             Rule::Fixed if by_layout.is_empty() => (Test::ClusteredT, estimate.p_value(estimate.clusters() / 2)),
-            Rule::Fixed => (Test::ClusteredT, estimate.p_value(by_layout.iter().filter(|lead| **lead != 0.0).count())),
+            Rule::Fixed => (Test::ClusteredT, estimate.p_value(signs)),
             _ if by_layout.is_empty() => (Test::None, 1.0),
             rule => {
                 let mut bets = Bets::default();
@@ -246,6 +253,10 @@ impl<'a> Trials<'a> {
             }
         }
     }
+}
+
+fn differing(leads: &[f64]) -> usize {
+    leads.iter().filter(|lead| **lead != 0.0).count()
 }
 
 impl Lead {

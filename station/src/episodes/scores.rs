@@ -25,7 +25,8 @@ impl Scores {
         let studies = folders.iter().filter(|folder| folder.join(LEDGER_FILE).exists());
         let mut scores = HashMap::new();
         for study in BTreeSet::from_iter(studies.filter_map(|study| study.canonicalize().ok())) {
-            let history = read_history(&study, may_unblind, "chanter episodes")?;
+            let (history, unblinding) = read_history(&study, may_unblind)?;
+            unblinding.map_or(Ok(()), |unblinding| unblinding.record("chanter episodes"))?;
             for entry in history.trials.into_iter().chain(history.voids) {
                 if let Some(path) = entry.episode.as_ref().and_then(|name| study.join(name).canonicalize().ok()) {
                     scores.insert(path, entry);

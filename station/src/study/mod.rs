@@ -20,7 +20,7 @@ use chanter_trials::{Design, History, Judging, Ledger, Report, Schedule, Source}
 
 use crate::rig::{Pace, Rig};
 use crate::{Error, Result, RunFolder, Station};
-pub use blinding::read_history;
+pub use blinding::{Unblinding, read_history};
 use pending::PendingStudy;
 pub use rescoring::{ScoredTrial, Scoresheet};
 pub use sizing::{StudySize, size};
@@ -65,7 +65,7 @@ impl Study {
         self.schedule().left().count()
     }
 
-    /// Its results so far. `None` if it is blind: [`read_history`] then records that they were shown.
+    /// Its results so far. `None` if it is blind: [`read_history`] then gives them.
     pub fn report(&self) -> Option<Report> {
         let folder = self.folder.path();
         let source = || Source { name: title_of(folder), folder: folder.into(), history: self.history().clone() };

@@ -74,6 +74,13 @@ impl PendingStudy {
         };
         if amendment.is_some() {
             design::check_language(launch)?;
+            let size = |design: &Design| design.layouts * design.tasks.len() * design.conditions.len();
+            if history.were_results_seen() && size(&design) > size(frozen) {
+                tracing::warn!(
+                    "its results have been seen, so from this amendment on its report has far weaker tests. Add --dry-run to \
+                     see what they can find"
+                );
+            }
         }
         let doing = if amendment.is_some() { "amending" } else { "resuming" };
         tracing::info!("{doing} {}, which has {} trials", folder.display(), history.trials.len());

@@ -127,6 +127,8 @@ impl Scoresheet {
     }
 
     fn append(&mut self, entry: Entry) -> Result<()> {
+        // To the nanosecond, since a line that is the same as an earlier one counts as doubled.
+        let entry = Entry { time: Some(jiff::Timestamp::now().to_string()), ..entry };
         let mut ledger = Ledger::resume(self.folder.path())?;
         if ledger.history.trial(entry.attempt).is_none() {
             return Err(Error::input("that trial's score has just been taken back. List the scores again"));

@@ -1,7 +1,7 @@
 //! How large a study is, before it is run.
 
 use chanter_runtime::{ArmKind, TICK_HZ};
-use chanter_trials::{Plan, power};
+use chanter_trials::{Plan, Stopping, power};
 
 use super::design;
 use crate::{Launch, Result};
@@ -18,6 +18,8 @@ pub struct StudySize {
     pub smallest_difference: Option<f64>,
     /// The same on one task under one condition.
     pub smallest_cell_difference: Option<f64>,
+    /// The same for the pooled rate, if the study grew to this size after its results had been seen.
+    pub smallest_difference_after_a_look: Option<f64>,
 }
 
 impl StudySize {
@@ -40,5 +42,6 @@ pub fn size(launch: &Launch) -> Result<StudySize> {
         hours,
         smallest_difference: power::smallest_difference(&plan),
         smallest_cell_difference: power::smallest_cell_difference(&plan),
+        smallest_difference_after_a_look: power::smallest_difference(&Plan { stopping: Stopping::Anytime, ..plan }),
     })
 }

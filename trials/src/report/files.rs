@@ -118,7 +118,7 @@ impl Report {
     fn trials_csv(&self) -> io::Result<String> {
         const HEADING: &str = "task,condition,policy,layout,success,novelty,scene,study,attempt,date,instruction,\
             milestones,mistakes,progress,reason,correction,seconds,seconds_to_success,ticks,missed_ticks,starved_ticks,\
-            guard_steps,inference_ms,smoothness,start_distance,final_distance,seed,episode";
+            guard_steps,inference_ms,smoothness,start_distance,final_distance,seed,episode,rule";
         let rows = self.sources.trials.iter().map(|Attempt { entry, study, scene, progress, .. }| {
             let reached = |is_mistake: bool| {
                 let reached = entry.milestones.iter().filter(|(_, reached)| **reached).map(|(name, _)| name);
@@ -154,6 +154,7 @@ impl Report {
                 optional(entry.final_distance),
                 entry.seed.to_string(),
                 optional(entry.episode.as_deref().map(name)),
+                optional(json!(self.sources.rule).as_str()),
             ]
         });
         self.csv(HEADING, rows)

@@ -120,5 +120,8 @@ fn scoring(history: &History, design: &Design) -> Vec<String> {
             history.lost
         )
     });
-    [blinding, failures].into_iter().chain(lost).collect()
+    let late = history.amendments.iter().any(Amendment::has_late_policy).then(|| {
+        "Where a policy came late, the operator could tell that the trials were of a new one, so those were not blind.".to_owned()
+    });
+    [blinding].into_iter().chain(late).chain([failures]).chain(lost).collect()
 }

@@ -61,14 +61,15 @@ fn difference(one: &Difference, unit: Unit) -> [String; 7] {
         Unit::Drop => format!("{less} drops less"),
         Unit::Seconds => format!("{less} is quicker"),
     };
+    let shown = |p| if one.test == Test::None { "n/a".into() } else { p_value(p) };
     let gap = unit.scale(one.difference);
     [
         format!("{} less {}", one.a, one.b),
         if unit == Unit::Seconds { format!("{gap:+.1} s") } else { format!("{gap:+.0} points") },
         format!("{low:+.1} to {high:+.1}"),
         one.pairs.map_or("unpaired".into(), |pairs| pairs.to_string()),
-        p_value(one.p),
-        p_value(one.p_adjusted),
+        shown(one.p),
+        shown(one.p_adjusted),
         finding,
     ]
 }

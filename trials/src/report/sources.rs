@@ -39,7 +39,7 @@ pub(super) struct Attempt {
     pub progress: Option<f64>,
     layout: Option<usize>,
     setting: u64,
-    is_in_open_layout: bool,
+    pub is_in_open_layout: bool,
 }
 
 impl Attempt {
@@ -73,7 +73,9 @@ pub(super) struct Sources {
 impl Sources {
     pub fn of_sheet(sheet: Spreadsheet) -> Self {
         let is_graded = sheet.trials.iter().any(|trial| trial.score.fract() != 0.0);
-        let trials = sheet.trials.into_iter().map(|trial| Attempt {
+        let open = open_sheet_layouts(&sheet);
+        let trials = sheet.trials.into_iter().zip(open).map(|(trial, is_in_open_layout)| Attempt {
+            is_in_open_layout,
             progress: is_graded.then_some(trial.score),
             layout: trial.layout,
             setting: trial.setting,
@@ -86,7 +88,7 @@ impl Sources {
             },
             ..Attempt::default()
         });
-        Self { trials: trials.collect(), ..Self::default() }
+        Self { trials: trials.collect(), rule: sheet.rule, is_interim: sheet.is_interim, ..Self::default() }
     }
 
     pub fn of_studies(studies: Vec<Source>) -> Self {
@@ -206,6 +208,18 @@ fn ambiguous_policies(studies: &[Source]) -> HashSet<&String> {
         }
     }
     ambiguous
+}
+
+/// For each trial of a study whose size was not fixed, whether its policy lacks a task or a condition in its layout.
+fn open_sheet_layouts(sheet: &Spreadsheet) -> Vec<bool> {
+    let mut cells: HashMap<_, HashSet<_>> = HashMap::new();
+    let mut counts: HashMap<_, usize> = HashMap::new();
+    for trial in sheet.trials.iter().filter(|_| sheet.rule != Rule::Fixed) {
+        cells.entry(&trial.policy).or_default().insert([&trial.task, &trial.condition]);
+        *counts.entry((&trial.policy, trial.layout)).or_default() += 1;
+    }
+    let is_open = |policy, layout| counts.get(&(policy, layout)).is_some_and(|count| *count < cells[policy].len());
+    sheet.trials.iter().map(|trial| is_open(&trial.policy, trial.layout)).collect()
 }
 
 /// Each policy and layout that lacks some of the planned tasks and conditions.

@@ -1,6 +1,6 @@
 //! Counts over the trials: how each policy ran, and which milestones it reached.
 
-use chanter_runtime::{Percentiles, SERVO_PERIOD, TICK_PERIOD};
+use chanter_runtime::{Interventions, Percentiles, SERVO_PERIOD, TICK_PERIOD};
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::Value;
@@ -51,7 +51,7 @@ pub struct PolicyTotals {
     pub starved_ticks: u64,
     /// Servo steps in which the guard limited the speed, a boundary or the lead.
     pub interventions: u64,
-    /// The share of all servo steps in which it limited each of those.
+    /// The share of all servo steps in which it limited each of those, in the study where that is highest.
     pub limited: IndexMap<&'static str, f64>,
     /// The trials' median.
     pub smoothness: Option<f64>,
@@ -73,12 +73,6 @@ impl PolicyTotals {
             })
         };
         let ticks = total(|entry| entry.ticks);
-        let steps = ticks.max(1) as f64 * TICK_PERIOD.div_duration_f64(SERVO_PERIOD);
-        let limited = [
-            ("speed", total(|entry| entry.interventions.speed)),
-            ("boundary", total(|entry| entry.interventions.boundary)),
-            ("lead", total(|entry| entry.interventions.lead)),
-        ];
         Self {
             name: name.into(),
             settings: sources.policies.get(name).cloned().unwrap_or_default(),
@@ -87,9 +81,28 @@ impl PolicyTotals {
             missed_ticks: total(|entry| entry.missed_ticks),
             starved_ticks: total(|entry| entry.starved_ticks),
             interventions: total(|entry| entry.interventions.clamps()),
-            limited: limited.map(|(rule, count)| (rule, (count as f64 / steps).min(1.0))).into(),
+            limited: limited_shares(name, sources),
             smoothness: quantile(trials.iter().filter_map(|entry| entry.smoothness), 0.5),
             voids: sources.voids.iter().filter(|void| void.entry.policy == name).count(),
         }
     }
+}
+
+/// A study with a low limit must not be averaged away by one that it is joined with.
+fn limited_shares(policy: &str, sources: &Sources) -> IndexMap<&'static str, f64> {
+    let highest = |count: fn(Interventions) -> u64| {
+        let shares = (0..sources.studies.len()).map(|study| {
+            let own = sources.trials.iter().filter(|trial| trial.study == Some(study) && trial.entry.policy == policy);
+            let ticks = own.clone().map(|trial| trial.entry.ticks).sum::<u64>().max(1);
+            let limited = own.map(|trial| count(trial.entry.interventions)).sum::<u64>();
+            limited as f64 / (ticks as f64 * TICK_PERIOD.div_duration_f64(SERVO_PERIOD))
+        });
+        shares.fold(0.0, f64::max).min(1.0)
+    };
+    [
+        ("speed", highest(|counts| counts.speed)),
+        ("boundary", highest(|counts| counts.boundary)),
+        ("lead", highest(|counts| counts.lead)),
+    ]
+    .into()
 }

@@ -21,6 +21,11 @@ pub fn is_nothing(plain: &str) -> bool {
     NOTHING.contains(&plain) || (plain.starts_with('#') && plain.ends_with(['!', '?', 'a']))
 }
 
+/// Whether a cell labels its row as a summary of the others.
+pub fn is_summary(cell: &str) -> bool {
+    ["mean", "average", "avg", "median", "total", "sum", "std", "overall"].contains(&plain(cell).trim_end_matches(':'))
+}
+
 /// From 0 for a failure to 1 for a success.
 pub fn score(cell: &str) -> Option<f64> {
     let cell = plain(cell);

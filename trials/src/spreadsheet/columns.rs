@@ -156,9 +156,14 @@ impl Columns {
         header.refuse_lookalike("task", &["env", "environment"])?;
         header.refuse_lookalike("condition", &["perturbation", "shift", "split"])?;
         header.refuse_lookalike("layout", &[])?;
-        let layout = header.places("layout")?;
+        let mut layout = header.places("layout")?;
         let is_layout_open = layout.is_empty() && header.asked_for("layout").is_none();
         let candidates = header.names.iter().filter(|name| ["seed", "episode", "scene", "trial"].contains(&&***name));
+        // The rows of a wide sheet are layouts, so these name them.
+        let is_wide = matches!(scores, Scores::Wide(_));
+        if is_wide && is_layout_open {
+            layout.extend(candidates.clone().filter_map(|name| header.names.iter().position(|own| own == name)));
+        }
         Ok(Self {
             task: header.only("task")?,
             condition: header.only("condition")?,
@@ -167,11 +172,15 @@ impl Columns {
                 .iter()
                 .position(|name| name == "scene")
                 .filter(|_| header.asked_for("layout").is_none()),
-            layout_candidates: candidates.filter(|_| is_layout_open).cloned().collect(),
+            layout_candidates: candidates.filter(|_| is_layout_open && !is_wide).cloned().collect(),
             layout,
             scores,
             names: header.names,
         })
+    }
+
+    pub fn place(&self, name: &str) -> Option<usize> {
+        self.names.iter().position(|own| own == name)
     }
 
     /// Two columns that every sheet has, of which the first holds scores.

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::{STANDARD, is_standard};
+use crate::{Rule, STANDARD, is_standard};
 pub use columns::ColumnName;
 use columns::{Columns, Scores};
 use table::{Row, Table};
@@ -35,6 +35,9 @@ pub struct SheetTrial {
 
 pub struct Spreadsheet {
     pub trials: Vec<SheetTrial>,
+    /// These two are known only from Chanter's own `trials.csv`.
+    pub rule: Rule,
+    pub is_interim: bool,
     /// What the user should know about how it was read.
     pub warnings: Vec<SheetError>,
 }
@@ -106,6 +109,10 @@ struct Reading {
     policies: Spellings,
     layouts: IndexSet<Vec<String>>,
     has_scenes: bool,
+    rule: Rule,
+    is_interim: bool,
+    /// The studies that each policy's trials are from, in Chanter's own files.
+    studies: IndexMap<String, IndexSet<String>>,
     trials: Vec<SheetTrial>,
 }
 
@@ -125,6 +132,11 @@ impl Reading {
         if scores.is_empty() || cells_read.map(cells::plain).all(|cell| cell.is_empty()) {
             return Ok(());
         }
+        let is_policy_first = matches!(columns.scores, Scores::Long { policy: 0, .. });
+        let has_fraction = scores.iter().any(|(_, score)| cells::score(score).is_none_or(|score| score.fract() != 0.0));
+        if has_fraction && !is_policy_first && cells::is_summary(row.cell(0)) {
+            return Err(SheetError::at(line, format!("it is a row for the {}, and no trial. Delete it", row.cell(0))));
+        }
         let task = self.tasks.of("task", task.unwrap_or(ONLY_TASK), line)?;
         let condition = self.conditions.of("condition", condition.unwrap_or(STANDARD), line)?;
         let (layout, setting) = self.layout(row, columns)?;
@@ -138,11 +150,23 @@ impl Reading {
                     ),
                 ));
             }
+            if self.has_scenes {
+                self.note_origin(&policy, row, columns);
+            }
             let score = read_score(score, line)?;
             let (task, condition) = (task.clone(), condition.clone());
             self.trials.push(SheetTrial { task, condition, policy, layout, setting, score, line });
         }
         Ok(())
+    }
+
+    /// A study's rows must get the tests that the study itself would.
+    fn note_origin(&mut self, policy: &str, row: &Row, columns: &Columns) {
+        let cell = |name| columns.place(name).map_or("", |place| row.cell(place));
+        self.is_interim |= cells::score(cell("interim")) == Some(1.0);
+        let stated = serde_json::from_value(cells::plain(cell("rule")).into()).unwrap_or_default();
+        self.rule = self.rule.max(if self.is_interim { Rule::Unplanned } else { stated });
+        self.studies.entry(policy.into()).or_default().insert(cell("study").into());
     }
 
     /// The layout's number, and the setting.
@@ -189,16 +213,27 @@ impl Reading {
         if !self.layouts.is_empty() && !self.has_scenes && !is_wide {
             warnings = unpaired(trials, &cells)?;
         }
-        if !columns.layout_candidates.is_empty() && !self.has_scenes && (!is_wide || cells.len() > 1) {
+        if !columns.layout_candidates.is_empty() && !self.has_scenes {
             let candidates = columns.layout_candidates.join("+");
             warnings.push(SheetError::overall(format!(
                 "its rows are taken to be independent. If those with the same {candidates} share a layout, pass --columns layout={candidates}"
             )));
         }
-        if self.conditions.0.len() > 1 && !self.conditions.0.keys().any(|name| is_standard(name)) {
-            warnings.push(SheetError::overall("no condition is called standard, so no drop from it is reported"));
+        if let Scores::Wide(policies) = &columns.scores {
+            let empty = policies.iter().filter(|(name, _)| !self.policies.0.contains_key(&cells::plain(name)));
+            warnings.extend(empty.map(|(name, _)| SheetError::overall(format!("the column of {name} is empty"))));
         }
-        Ok(Spreadsheet { trials: self.trials, warnings })
+        for (policy, _) in self.studies.iter().filter(|(_, studies)| studies.len() > 1) {
+            warnings.push(SheetError::overall(format!(
+                "{policy} is in several studies, and is taken to be one policy. To check that, name their folders: chanter report A B"
+            )));
+        }
+        if self.conditions.0.len() > 1 && !self.conditions.0.keys().any(|name| is_standard(name)) {
+            warnings.push(SheetError::overall(
+                "no drop is reported, since no condition is called standard. Give that name to the one in distribution",
+            ));
+        }
+        Ok(Spreadsheet { trials: self.trials, rule: self.rule, is_interim: self.is_interim, warnings })
     }
 }
 
@@ -223,7 +258,7 @@ fn check_layouts(trials: &[SheetTrial]) -> Result<(), SheetError> {
                 *line,
                 format!(
                     "line {earlier} has {policy} in this layout too, on the same task and condition. Repeats of a layout \
-                     are not independent: keep one. If a column tells them apart, name it with --columns"
+                     are not independent: keep one. If a column tells them apart, name it with --columns; layout=none ignores the layouts"
                 ),
             ));
         }
