@@ -80,8 +80,9 @@ pub struct Correction {
 
 #[derive(Clone, Debug, Default)]
 pub struct History {
-    /// The format that the ledger was begun in.
-    pub format: u64,
+    /// Whether the ledger was begun in format 2, which froze only the keys that were typed and kept one photo for all
+    /// conditions.
+    pub is_format_2: bool,
     /// After any amendments.
     pub header: StudyHeader,
     /// With any corrections applied.
@@ -112,13 +113,14 @@ fn identity(entry: &Entry) -> ([String; 3], usize) {
 
 impl History {
     pub(crate) fn new(format: u64, mut header: StudyHeader) -> Self {
+        let is_format_2 = format == 2;
         // Format 2 called every rig real unless all of it was simulated.
-        let was_emulated = format == 2 && header.names_an_emulator();
+        let was_emulated = is_format_2 && header.names_an_emulator();
         if let Some(design) = header.design.as_mut().filter(|design| was_emulated && design.is_real) {
             design.is_real = false;
             design.settings.insert("rig".into(), "emulated".into());
         }
-        Self { format, header, ..Self::default() }
+        Self { is_format_2, header, ..Self::default() }
     }
 
     pub fn design(&self) -> Option<&Design> {

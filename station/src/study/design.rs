@@ -14,8 +14,6 @@ use crate::launch::{Launch, PolicyKind, PolicySetup};
 
 /// Limits that rule a scene out are reported before the study if it is one of these, or else when it comes up.
 const SCENES_CHECKED_FIRST: usize = 500;
-/// The format of the ledgers that froze only the keys that were typed.
-const TYPED_KEYS_FORMAT: u64 = 2;
 
 /// Refuses a study that could not be run, or whose conditions would not be what their names say.
 pub fn check(launch: &Launch) -> Parsed<()> {
@@ -42,9 +40,8 @@ pub fn freeze(launch: &Launch, arm: ArmKind) -> Design {
 
 /// The launch file's plan, in the terms in which an earlier study froze its own.
 pub fn in_terms_of(history: &History, launch: &Launch, arm: ArmKind) -> Design {
-    let is_typed = history.format == TYPED_KEYS_FORMAT;
-    let mut design =
-        if is_typed { with_settings(launch, arm, launch.typed_settings.clone()) } else { freeze(launch, arm) };
+    let settings = if history.is_format_2 { launch.typed_settings.clone() } else { launch.settings_in_effect() };
+    let mut design = with_settings(launch, arm, settings);
     // A bundle may since have been replaced by a newer format of itself.
     for (name, policy) in &launch.policies {
         let key = bundle_key(name);

@@ -47,7 +47,7 @@ pub fn reference(setup: &TrialSetup, history: &History, folder: &RunFolder) -> O
         is_of_this_scene,
     };
     let best = conditions.first().map(|condition| at(stem(setup, condition), *condition == setup.condition_name))?;
-    if history.format > 2 || best.paths.iter().all(|path| path.exists()) {
+    if !history.is_format_2 || best.paths.iter().all(|path| path.exists()) {
         return Some(best);
     }
     // Format 2 kept one photo for all conditions, and none if there were markers.
